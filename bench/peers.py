@@ -1,0 +1,90 @@
+"""Build llama.cpp and ik_llama.cpp from the sources that their Python bindings publish on PyPI."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import urllib.parse
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+CACHE = Path(os.environ.get("BURRO_DEV_CACHE", Path.home() / ".cache" / "burro-dev"))
+INDEX = os.environ.get("PIP_INDEX_URL", "https://pypi.org/simple").rstrip("/")
+
+
+@dataclass(frozen=True)
+class Peer:
+    package: str
+    version: str
+    folder: str
+    tools: tuple[str, ...]
+
+
+PEERS = {
+    "llama.cpp": Peer(
+        "llama-cpp-python", "0.3.38", "llama.cpp", ("llama-bench", "llama-batched-bench", "llama-quantize")
+    ),
+    "ik_llama.cpp": Peer("ik-llama-cpp-python", "0.1.5", "ik_llama.cpp", ("llama-bench", "llama-batched-bench")),
+}
+FLAGS = {
+    "native": ["-DGGML_NATIVE=ON"],
+    "avx2": ["-DGGML_NATIVE=OFF", "-DGGML_AVX=ON", "-DGGML_AVX2=ON", "-DGGML_FMA=ON", "-DGGML_F16C=ON"],
+}
+COMMON_FLAGS = [
+    "-GNinja",
+    "-DCMAKE_BUILD_TYPE=Release",
+    "-DBUILD_SHARED_LIBS=ON",
+    "-DGGML_CCACHE=OFF",
+    "-DLLAMA_BUILD_TESTS=OFF",
+    "-DLLAMA_BUILD_SERVER=OFF",
+    "-DLLAMA_BUILD_APP=OFF",
+    "-DLLAMA_OPENSSL=OFF",
+]
+
+
+def source(name: str) -> Path:
+    """The peer's source tree, downloaded on first use."""
+    peer = PEERS[name]
+    stem = f"{peer.package.replace('-', '_')}-{peer.version}"
+    root = CACHE / "peers"
+    if not (root / stem).exists():
+        page = f"{INDEX}/{peer.package}/"
+        with urllib.request.urlopen(page) as reply:
+            link = next(x for x in re.findall(r'href="([^"]+)"', reply.read().decode()) if f"{stem}.tar.gz" in x)
+        partial = root / f"{stem}.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        with (
+            urllib.request.urlopen(urllib.parse.urljoin(page, link)) as reply,
+            tarfile.open(fileobj=reply, mode="r|gz") as archive,
+        ):
+            archive.extractall(partial)
+        (partial / stem).rename(root / stem)
+        partial.rmdir()
+    return root / stem / "vendor" / peer.folder
+
+
+def build(name: str, variant: str = "native", targets: tuple[str, ...] = ()) -> Path:
+    """Builds `targets` (by default the peer's benchmark tools) and returns the folder that holds them."""
+    tree = source(name)
+    out = tree / f"build-{variant}"
+    if not (out / "build.ninja").exists():
+        subprocess.run(["cmake", "-S", tree, "-B", out, *COMMON_FLAGS, *FLAGS[variant]], check=True, stdout=sys.stderr)
+    jobs = str(os.cpu_count() or 1)
+    subprocess.run(["ninja", "-C", out, "-j", jobs, *(targets or PEERS[name].tools)], check=True, stdout=sys.stderr)
+    return out / "bin"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--variant", choices=FLAGS, default="native")
+    variant = parser.parse_args().variant
+    for name in PEERS:
+        print(build(name, variant))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+# The CPU kernels are compiled once for each instruction set.

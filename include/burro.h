@@ -1,0 +1,125 @@
+/* libburro: run a language model inside your own process.
+ *
+ * A function that returns burro_status fills `err` when it fails. Text is UTF-8. A model may be used by one thread
+ * at a time; different models are independent. */
+#ifndef BURRO_H
+#define BURRO_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define BURRO_API __attribute__((visibility("default")))
+
+typedef enum burro_status {
+    BURRO_OK,
+    BURRO_INVALID,     /* a wrong argument or request */
+    BURRO_NOT_FOUND,   /* no such file or model */
+    BURRO_CORRUPT,     /* a file or reply that breaks its format */
+    BURRO_UNSUPPORTED, /* well formed, but burro cannot run it */
+    BURRO_TOO_LARGE,   /* past a stated limit */
+    BURRO_NO_MEMORY,
+    BURRO_IO,
+    BURRO_NETWORK,
+    BURRO_CANCELLED,
+} burro_status;
+
+typedef struct burro_error {
+    burro_status status;
+    char message[1024]; /* one line: what failed, on what, and what to try */
+} burro_error;
+
+typedef struct burro_model burro_model;
+
+/* Zero selects the default of every field. */
+typedef struct burro_model_options {
+    const char *device;   /* "auto", "cpu" or "reference"; by default BURRO_DEVICE, then "auto" */
+    const char *quantize; /* for safetensors weights: "q8_0" or "q4_k_m" */
+    int32_t threads;      /* by default one for each physical core that the process may use */
+} burro_model_options;
+
+/* Ollama's options of the same names. Start from burro_sampling_defaults(). */
+typedef struct burro_sampling {
+    float temperature; /* 0 takes the likeliest token */
+    int32_t top_k;     /* 0 or less keeps every token */
+    float top_p, min_p, typical_p;
+    float repeat_penalty, presence_penalty, frequency_penalty;
+    int32_t repeat_last_n; /* tokens that the penalties look back on; -1 is all of them */
+    int64_t seed;          /* -1 is random */
+} burro_sampling;
+
+typedef struct burro_request {
+    const int32_t *prompt;
+    size_t prompt_count;
+    burro_sampling sampling;
+    int64_t max_tokens; /* 0 or less: until the model stops or the context is full */
+    int64_t context;    /* most tokens of prompt and reply together; 0 or more than the model's: the model's */
+    const char *const *stop;
+    size_t stop_count;
+    /* Receives whole UTF-8 characters as they are generated. Returning false cancels the request. */
+    bool (*on_text)(void *user, const char *text, size_t size);
+    void *user;
+} burro_request;
+
+typedef enum burro_finish { BURRO_FINISH_STOP, BURRO_FINISH_LENGTH, BURRO_FINISH_CANCELLED } burro_finish;
+
+typedef struct burro_result {
+    burro_finish finish;
+    size_t prompt_tokens;
+    size_t cached_tokens; /* of the prompt, those that were already in the KV cache */
+    size_t generated_tokens;
+    double prompt_seconds;   /* until the first token was sampled */
+    double generate_seconds; /* from then on */
+} burro_result;
+
+typedef struct burro_message {
+    const char *role, *content;
+} burro_message;
+
+enum {
+    BURRO_TOKENIZE_SPECIAL = 1, /* read the spelling of a control token as that token */
+    BURRO_TOKENIZE_BOS = 2,     /* add the start and end tokens that the model expects, never doubling them */
+};
+
+BURRO_API const char *burro_version(void);
+BURRO_API burro_sampling burro_sampling_defaults(void);
+
+/* Frees text or tokens that this library returned. */
+BURRO_API void burro_free(void *memory);
+
+/* `name` is a GGUF file, a safetensors folder or a model name; an hf.co name is fetched if it is not in the store.
+ * `options` may be NULL. */
+BURRO_API burro_status burro_model_open(const char *name, const burro_model_options *options, burro_model **model,
+                                        burro_error *err);
+BURRO_API void burro_model_close(burro_model *model);
+BURRO_API size_t burro_model_vocabulary_size(const burro_model *model);
+BURRO_API size_t burro_model_context_length(const burro_model *model);
+
+BURRO_API burro_status burro_tokenize(const burro_model *model, const char *text, size_t size, unsigned flags,
+                                      int32_t **tokens, size_t *count, burro_error *err);
+/* The text ends in a NUL that `size` does not count. */
+BURRO_API burro_status burro_detokenize(const burro_model *model, const int32_t *tokens, size_t count, char **text,
+                                        size_t *size, burro_error *err);
+
+/* Renders a conversation with the model's chat template, ready for the assistant's reply. Tokenize it with both
+ * flags. */
+BURRO_API burro_status burro_chat_prompt(burro_model *model, const burro_message *messages, size_t count, char **prompt,
+                                         burro_error *err);
+
+BURRO_API burro_status burro_generate(burro_model *model, const burro_request *request, burro_result *result,
+                                      burro_error *err);
+
+/* Writes the logits that follow each of `count` tokens to `logits`, as [count][vocabulary size]. The tokens are run
+ * at most `batch` at a time; 0 leaves the choice to burro. */
+BURRO_API burro_status burro_logits(burro_model *model, const int32_t *tokens, size_t count, size_t batch,
+                                    float *logits, burro_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

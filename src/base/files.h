@@ -1,0 +1,25 @@
+/* Files that appear under their final name whole or not at all. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/str.h"
+
+/* Makes `folder` and its parents. */
+burro_status files_make_folder(const char *folder, burro_error *err);
+
+typedef struct {
+    FILE *stream;
+    char *temporary_path;
+} staged_file;
+
+/* Starts a file under a temporary name in `folder`, which is made if need be. */
+burro_status staged_file_open(const char *folder, staged_file *file, burro_error *err);
+burro_status staged_file_write(staged_file *file, const void *bytes, size_t size, burro_error *err);
+
+/* Flushes to the disk, then renames to `path`, which must be on the same file system. */
+burro_status staged_file_commit(staged_file *file, const char *path, burro_error *err);
+
+/* Always call it. Removes the file unless it was committed. */
+void staged_file_close(staged_file *file);

@@ -1,0 +1,35 @@
+#include "base/json.h"
+
+#include "base/limits.h"
+#include "base/os.h"
+#include "base/utf8.h"
+
+static burro_status parse_object(const char *path, str_view text, json_t **object, burro_error *err)
+{
+    if (text.size > LIMIT_JSON_FILE_BYTES)
+        return error_set(err, BURRO_TOO_LARGE, "%s is larger than %s", path, str_size(LIMIT_JSON_FILE_BYTES).text);
+    if (str_starts_with(text, str_from("version https://git-lfs")))
+        return error_set(err, BURRO_CORRUPT, "%s is a Git LFS pointer; run `git lfs pull` to get the real file", path);
+    if (str_starts_with(text, str_from("\xff\xfe")) || str_starts_with(text, str_from("\xfe\xff")))
+        return error_set(err, BURRO_CORRUPT, "%s is UTF-16; save it as UTF-8", path);
+    json_error_t problem;
+    json_t *parsed = json_loadb(text.data, text.size, JSON_ALLOW_NUL, &problem);
+    if (!parsed)
+        return error_set(err, BURRO_CORRUPT, "%s is not valid JSON: line %d: %s", path, problem.line, problem.text);
+    if (!json_is_object(parsed)) {
+        json_decref(parsed);
+        return error_set(err, BURRO_CORRUPT, "%s does not hold a JSON object", path);
+    }
+    *object = parsed;
+    return BURRO_OK;
+}
+
+burro_status json_read_object(const char *path, json_t **object, burro_error *err)
+{
+    os_mapping file;
+    *object = NULL;
+    TRY(os_map_file(path, &file, err));
+    const burro_status status = parse_object(path, utf8_skip_bom((str_view){file.data, file.size}), object, err);
+    os_unmap_file(&file);
+    return status;
+}

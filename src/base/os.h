@@ -1,0 +1,33 @@
+/* What burro needs from the operating system and libuv does not offer: mapped files and virtual memory. */
+#pragma once
+
+#include "base/error.h"
+#include "base/str.h"
+
+typedef struct {
+    const char *data;
+    size_t size;
+} os_mapping;
+
+/* Maps a regular file. An empty one gives size 0. */
+burro_status os_map_file(const char *path, os_mapping *mapping, burro_error *err);
+void os_unmap_file(os_mapping *mapping);
+
+/* Says that part of a mapped file is about to be read, or that it need no longer count as this process's memory. */
+void os_mapping_prefetch(const void *start, size_t size);
+void os_mapping_release(const void *start, size_t size);
+
+/* Zeroed address space, aligned for huge pages, that takes memory only where it is written. */
+typedef struct {
+    char *data;
+    size_t size;
+} os_region;
+
+burro_status os_reserve(size_t size, bool huge_pages, const char *purpose, os_region *region, burro_error *err);
+void os_unreserve(os_region *region);
+
+/* Gives the memory of the whole pages in a range back to the system. Their contents become unspecified. */
+void os_decommit(void *start, size_t size);
+
+/* Seconds on a clock that never jumps. */
+double os_seconds(void);

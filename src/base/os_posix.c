@@ -1,0 +1,103 @@
+#include "base/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <uv.h>
+
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
+static burro_status map_descriptor(int descriptor, const char *path, os_mapping *mapping, burro_error *err)
+{
+    struct stat info;
+    if (fstat(descriptor, &info) != 0)
+        return error_from_errno(err, errno, "cannot read %s", path);
+    if (!S_ISREG(info.st_mode))
+        return error_set(err, BURRO_INVALID, "%s is %s", path, S_ISDIR(info.st_mode) ? "a folder" : "not a plain file");
+    const size_t size = (size_t)info.st_size;
+    const char *data = size > 0 ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
+    if (data == MAP_FAILED && errno == ENOMEM)
+        return error_set(err, BURRO_NO_MEMORY, "out of memory: cannot map the %s of %s; check `ulimit -v`",
+                         str_size(size).text, path);
+    if (data == MAP_FAILED)
+        return error_from_errno(err, errno, "cannot map %s", path);
+    *mapping = (os_mapping){data, size};
+    return BURRO_OK;
+}
+
+burro_status os_map_file(const char *path, os_mapping *mapping, burro_error *err)
+{
+    *mapping = (os_mapping){0};
+    /* Without O_NONBLOCK, opening a named pipe would wait for ever. */
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return error_from_errno(err, errno, "cannot open %s", path);
+    const burro_status status = map_descriptor(descriptor, path, mapping, err);
+    close(descriptor);
+    return status;
+}
+
+void os_unmap_file(os_mapping *mapping)
+{
+    if (mapping->size > 0)
+        munmap((void *)mapping->data, mapping->size);
+    *mapping = (os_mapping){0};
+}
+
+/* Advice is only ever a hint, so failures are ignored. */
+static void advise_whole_pages(const void *start, size_t size, int advice)
+{
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t skipped = -(uintptr_t)start % page;
+    if (size >= skipped + page)
+        madvise((char *)start + skipped, (size - skipped) / page * page, advice);
+}
+
+void os_mapping_prefetch(const void *start, size_t size)
+{
+    advise_whole_pages(start, size, MADV_WILLNEED);
+}
+
+void os_mapping_release(const void *start, size_t size)
+{
+    advise_whole_pages(start, size, MADV_DONTNEED);
+}
+
+burro_status os_reserve(size_t size, bool huge_pages, const char *purpose, os_region *region, burro_error *err)
+{
+    *region = (os_region){0};
+    char *start = MAP_FAILED;
+    const size_t rounded = ROUND_UP(MAX_OF(size, 1), HUGE_PAGE_BYTES);
+    if (size < PTRDIFF_MAX)
+        start = mmap(NULL, rounded + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return error_set(err, BURRO_NO_MEMORY, "out of memory: the system refused %s for %s", str_size(size).text,
+                         purpose);
+    const size_t before = -(uintptr_t)start % HUGE_PAGE_BYTES;
+    if (before > 0)
+        munmap(start, before);
+    munmap(start + before + rounded, HUGE_PAGE_BYTES - before);
+    *region = (os_region){start + before, rounded};
+    advise_whole_pages(region->data, region->size, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    return BURRO_OK;
+}
+
+void os_unreserve(os_region *region)
+{
+    if (region->data)
+        munmap(region->data, region->size);
+    *region = (os_region){0};
+}
+
+void os_decommit(void *start, size_t size)
+{
+    advise_whole_pages(start, size, MADV_DONTNEED);
+}
+
+double os_seconds(void)
+{
+    return (double)uv_hrtime() * 1e-9;
+}

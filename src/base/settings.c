@@ -1,0 +1,48 @@
+#include "base/settings.h"
+
+#include <stdlib.h>
+#include <uv.h>
+
+#include "base/str.h"
+
+char *setting_read(const char *name)
+{
+    static const char wrapping[] = " \t\r\n\"'";
+    const char *value = getenv(name);
+    if (!value)
+        return NULL;
+    str_view text = str_from(value + strspn(value, wrapping));
+    while (text.size > 0 && strchr(wrapping, text.data[text.size - 1]))
+        text.size--;
+    return text.size > 0 ? str_copy(text) : NULL;
+}
+
+char *setting_read_shared(const char *suffix)
+{
+    static const char *const prefixes[] = {"BURRO", "OLLAMA"};
+    char *value = NULL;
+    for (size_t i = 0; i < COUNT_OF(prefixes) && !value; i++) {
+        char *name = str_format("%s_%s", prefixes[i], suffix);
+        value = setting_read(name);
+        free(name);
+    }
+    return value;
+}
+
+char *setting_user_folder(void)
+{
+    char folder[4096];
+    size_t size = sizeof folder;
+    return str_copy(str_from(uv_os_homedir(folder, &size) == 0 ? folder : "."));
+}
+
+char *setting_burro_folder(void)
+{
+    char *folder = setting_read("BURRO_HOME");
+    if (!folder) {
+        char *user = setting_user_folder();
+        folder = str_format("%s/.burro", user);
+        free(user);
+    }
+    return folder;
+}

@@ -1,0 +1,9 @@
+/* One function for each command. `argv[0]` is the command's name; the result is the exit status. */
+#pragma once
+
+enum { EXIT_WRONG_CALL = 2 };
+
+int command_run(int argc, const char **argv);
+int command_serve(int argc, const char **argv);
+int command_worker(int argc, const char **argv);
+int command_bench(int argc, const char **argv);

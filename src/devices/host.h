@@ -1,0 +1,12 @@
+/* What this process may use of the machine's processors and memory. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Threads worth running: one for each physical core in the affinity mask, and no more than the cgroup's CPU quota
+ * pays for. At least 1. */
+int host_compute_threads(void);
+
+/* Bytes that can be taken without swapping or meeting a cgroup's limit. Clean cached files count as free. */
+uint64_t host_available_memory(void);

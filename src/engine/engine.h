@@ -1,0 +1,71 @@
+/* A loaded model and the requests that run on it. One thread at a time may call these functions, but
+ * engine_describe's result is immutable and may be shared. */
+#pragma once
+
+#include "text/tokenizer.h"
+
+typedef struct engine engine;
+typedef struct generation generation;
+
+typedef struct {
+    const gguf_file *file;
+    const tokenizer *tokenizer;
+    size_t vocabulary, context_length;
+    const char *device; /* "cpu" or "reference" */
+    const char *tier;   /* of kernels, such as "avx2" */
+    int threads;
+    const char *notice; /* one line that users should see, such as why a faster tier is not used; or NULL */
+} engine_description;
+
+/* `paths` are as for gguf_open. `options->quantize` is not used. Errors do not name the model; the caller does. */
+burro_status engine_open(const char *const *paths, size_t path_count, const burro_model_options *options, engine **out,
+                         burro_error *err);
+/* Cancels whatever still runs. */
+void engine_close(engine *e);
+const engine_description *engine_describe(const engine *e);
+
+typedef struct {
+    burro_request request;
+    /* Called exactly once, with `request.user`; the generation is freed when it returns. `err` is NULL unless the
+     * request failed. `tokens` are the prompt and then the reply. */
+    void (*on_finish)(void *user, const burro_result *result, const int32_t *tokens, size_t token_count,
+                      const burro_error *err);
+    bool ignore_end; /* go on past end tokens */
+    bool no_reuse;   /* compute the whole prompt even if the cache holds its start */
+} engine_request;
+
+/* Queues a request and copies all that it points to. A prompt that is empty, has ids outside the vocabulary or leaves
+ * no room in the context is refused, with no callback. Callbacks come from engine_step and engine_cancel, and must not
+ * call the engine. */
+burro_status engine_start(engine *e, const engine_request *request, generation **out, burro_error *err);
+void engine_cancel(engine *e, generation *g);
+bool engine_is_busy(const engine *e);
+
+/* Asked between the ops of a step, on the stepping thread, so it must be cheap. Returning true abandons the step: no
+ * request loses anything, and the next step does that work again. */
+typedef struct {
+    bool (*requested)(void *user);
+    void *user;
+} engine_interrupt;
+
+/* Runs one batch: a token for each request that is generating, and pieces of the waiting prompts. */
+void engine_step(engine *e, engine_interrupt interrupt);
+
+/* As burro_logits. The engine must not be busy. */
+burro_status engine_logits(engine *e, const int32_t *tokens, size_t count, size_t batch, float *logits,
+                           burro_error *err);
+
+typedef struct {
+    size_t sequences;
+    size_t depth;  /* tokens of each sequence that are already in the cache */
+    size_t tokens; /* new tokens of each */
+    bool is_prompt;
+} engine_workload;
+
+typedef struct {
+    double tokens_per_second;
+    const char *limit; /* "bandwidth" or "compute" */
+} engine_ceiling;
+
+/* The most that this machine could reach. The first call measures the machine, which takes about 0.2 s. */
+engine_ceiling engine_ceiling_for(engine *e, engine_workload workload);

@@ -1,0 +1,31 @@
+/* Turns a Hugging Face model (config.json, a tokenizer and safetensors files) into a GGUF file that llama.cpp can
+ * also load. */
+#pragma once
+
+#include "base/error.h"
+#include "base/progress.h"
+
+typedef enum {
+    QUANTIZE_NONE, /* keep the source's precision exactly */
+    QUANTIZE_Q8_0,
+    QUANTIZE_Q4_K_M,
+} quantize_mix;
+
+/* Takes "q8_0" or "q4_k_m" in any letter case; NULL and "" mean none. */
+burro_status quantize_mix_parse(const char *name, quantize_mix *mix, burro_error *err);
+const char *quantize_mix_name(quantize_mix mix); /* "Q8_0", "Q4_K_M", or "" */
+
+/* Receives the file's bytes in order, on the caller's thread. */
+typedef struct {
+    burro_status (*write)(void *user, const void *bytes, size_t size, burro_error *err);
+    void *user;
+} byte_sink;
+
+/* Fails unless burro can convert the model that `folder`/config.json describes. Reads nothing else, so a download can
+ * be refused before the weights are fetched. */
+burro_status convert_check_config(const char *folder, burro_error *err);
+
+/* Validates the whole folder before it writes the first byte. Memory use does not grow with the model. The same input
+ * gives the same bytes. */
+burro_status convert_folder(const char *folder, quantize_mix mix, byte_sink out, progress_sink progress,
+                            burro_error *err);
