@@ -49,6 +49,8 @@ list(FILTER command_sources EXCLUDE REGEX /cli/main\\.c$)
 add_library(core STATIC ${input_sources} ${engine_sources} ${api_sources})
 target_link_libraries(core PUBLIC PkgConfig::CORE Threads::Threads m)
 include(cmake/kernel_tiers.cmake)
+# Before version 12, GCC does not vectorise at -O2.
+set_property(SOURCE src/engine/sampler.c APPEND PROPERTY COMPILE_OPTIONS -ftree-vectorize)
 
 if(api_sources)
   add_library(libburro SHARED ${api_sources})

@@ -22,6 +22,9 @@
 /* Chat templates */
 
 /* Sampling */
+#define LIMIT_PENALTY 1e6F            /* useful ones are under 2; a larger one could overflow a logit */
+#define LIMIT_STOP_STRINGS 1024       /* models bring up to a few hundred; each is one comparison per reply byte */
+#define LIMIT_STOP_BYTES (1 << 20)    /* of all stop strings together */
 
 /* The hub and the store */
 

@@ -1,5 +1,6 @@
 /* Turns token pieces into text that is safe to send: whole, valid UTF-8 characters, held back while they may be the
- * start of a stop string, and ending before the first stop string. */
+ * start of a stop string, and ending before the first stop string to be completed (the longest, if several end
+ * together). The text does not depend on how the reply was cut into pieces. */
 #pragma once
 
 #include "base/error.h"
@@ -14,5 +15,5 @@ void reply_stream_destroy(reply_stream *stream);
 /* Appends to `out` what can be sent now. Returns true if a stop string was completed: the reply is over. */
 bool reply_stream_push(reply_stream *stream, str_view piece, strbuf *out);
 
-/* Appends what was still held back when the reply ended for another reason. */
+/* Appends what was still held back when the reply ended for another reason. Half a character becomes U+FFFD. */
 void reply_stream_flush(reply_stream *stream, strbuf *out);

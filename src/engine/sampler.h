@@ -1,4 +1,7 @@
-/* Chooses the next token from logits, with Ollama's options. One sampler serves one sequence. */
+/* Chooses the next token from logits, with Ollama's options. One sampler serves one sequence.
+ *
+ * The order is that of llama.cpp, which Ollama runs: penalties, top_k, typical_p, top_p, min_p, and temperature last,
+ * so that temperature does not change which tokens can be picked. */
 #pragma once
 
 #include "base/error.h"
@@ -7,7 +10,8 @@ typedef struct sampler sampler;
 
 burro_sampling sampler_defaults(void);
 
-/* Fails with BURRO_INVALID, naming the option, if one is out of range. */
+/* Fails with BURRO_INVALID, naming the option, if one is not a number or a penalty is out of range. As in Ollama, a
+ * probability outside 0 to 1 counts as the nearer end, and a negative temperature as 0. */
 burro_status sampler_create(const burro_sampling *options, size_t vocabulary, sampler **out, burro_error *err);
 void sampler_destroy(sampler *s);
 
@@ -15,5 +19,6 @@ void sampler_destroy(sampler *s);
 void sampler_accept(sampler *s, int32_t token);
 
 /* Picks a token, without accepting it; may overwrite `logits`. The random number depends only on the seed and on how
- * many tokens were picked before. Ties go to the lowest id. Gives -1 if a logit is NaN or +infinity. */
+ * many tokens were picked before. Ties go to the lowest id. Gives -1 if a logit is NaN or +infinity, or if all are
+ * -infinity. */
 int32_t sampler_pick(sampler *s, float *logits);
