@@ -1,0 +1,22 @@
+/* Listing and measuring what is on the disk. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/error.h"
+
+typedef struct {
+    char **names; /* sorted by bytes, without "." and ".." */
+    size_t count;
+} folder_listing;
+
+burro_status folder_list(const char *folder, folder_listing *listing, burro_error *err);
+void folder_listing_free(folder_listing *listing);
+
+typedef enum { PATH_ABSENT, PATH_FILE, PATH_FOLDER, PATH_OTHER } path_kind;
+
+/* Follows links. What cannot be reached counts as absent. `info` may be NULL. */
+path_kind path_inspect(const char *path, uv_stat_t *info);
+
+/* Fails, naming both sizes, if the disk that holds `folder` has less than `bytes` free. */
+burro_status folder_check_space(const char *folder, uint64_t bytes, burro_error *err);

@@ -1,0 +1,171 @@
+#include "store/resolve.h"
+
+#include <strings.h>
+
+#include "base/folder.h"
+#include "base/memory.h"
+#include "store/blob.h"
+#include "store/layout.h"
+
+#define EXAMPLE_NAME "hf.co/HuggingFaceTB/SmolLM2-135M-Instruct"
+
+void model_files_free(model_files *files)
+{
+    for (size_t i = 0; i < files->path_count; i++)
+        free(files->paths[i]);
+    free(files->paths);
+    free(files->system);
+    json_decref(files->params);
+    *files = (model_files){0};
+}
+
+/* Takes `path` over. */
+static void set_only_path(model_files *files, char *path)
+{
+    files->paths = xmalloc(sizeof *files->paths);
+    files->paths[0] = path;
+    files->path_count = 1;
+}
+
+/* The hub's two host names mean the same models. */
+static burro_status find_manifest(const char *root, const model_name *name, manifest *model, burro_error *err)
+{
+    const burro_status status = manifest_read(root, name, model, err);
+    if (status != BURRO_NOT_FOUND || !model_name_is_hub(name))
+        return status;
+    model_name alias = *name;
+    model_name_set(&alias, NAME_HOST, str_from(model_name_hub_alias(name)));
+    return manifest_read(root, &alias, model, err);
+}
+
+static bool is_stored(const model_name *name)
+{
+    char *root = layout_root();
+    manifest model;
+    burro_error ignored;
+    const bool stored = find_manifest(root, name, &model, &ignored) != BURRO_NOT_FOUND;
+    manifest_free(&model);
+    free(root);
+    return stored;
+}
+
+bool resolve_is_path(const char *model)
+{
+    const size_t size = strlen(model);
+    const bool exists = path_inspect(model, NULL) != PATH_ABSENT;
+    const bool named_gguf = size >= 5 && strcasecmp(model + size - 5, ".gguf") == 0;
+    model_name name;
+    burro_error ignored;
+    if (model_name_parse(str_from(model), &name, &ignored) != BURRO_OK)
+        return exists || (!strstr(model, "://") && (named_gguf || (size > 0 && strchr("/.~", model[0]))));
+    if (exists && named_gguf)
+        return true;
+    /* A stray file or folder that shares a stored model's name does not hide the model. */
+    return (exists || (named_gguf && !model_name_is_hub(&name))) && !is_stored(&name);
+}
+
+static burro_status check_runnable(const char *root, const manifest *model, burro_error *err)
+{
+    if (model->has_adapter)
+        return error_set(err, BURRO_UNSUPPORTED, "it has a LoRA adapter, which burro cannot apply; use a merged model");
+    if (model->has_tensors)
+        return error_set(err, BURRO_UNSUPPORTED, "it is stored as tensors for Ollama's MLX runner; use a GGUF tag");
+    if (blob_is_named(&model->weights))
+        return BURRO_OK;
+    json_t *config = NULL;
+    TRY(blob_read_object(root, &model->config, &config, err));
+    const bool remote = json_string_length(json_object_get(config, "remote_host")) > 0;
+    json_decref(config);
+    if (remote)
+        return error_set(err, BURRO_UNSUPPORTED, "it is a cloud model, with no weights here; use a local tag");
+    return error_set(err, BURRO_CORRUPT, "its manifest names no weights; pull or create it again");
+}
+
+static burro_status open_layers(const char *root, const manifest *model, model_files *files, burro_error *err)
+{
+    TRY(check_runnable(root, model, err));
+    set_only_path(files, layout_blob(root, &model->weights.hash));
+    if (path_inspect(files->paths[0], NULL) == PATH_ABSENT)
+        return error_set(err, BURRO_NOT_FOUND, "its weights, %s, are missing; pull or create it again",
+                         files->paths[0]);
+    if (blob_is_named(&model->system))
+        TRY(blob_read_text(root, &model->system, &files->system, err));
+    if (blob_is_named(&model->params))
+        TRY(blob_read_object(root, &model->params, &files->params, err));
+    return BURRO_OK;
+}
+
+static burro_status explain_absence(const model_name *name, burro_error *err)
+{
+    if (model_name_is_hub(name))
+        return error_set(err, BURRO_NOT_FOUND, "model '%s' not found; `burro run` fetches it",
+                         model_name_text(name).text);
+    return error_set(err, BURRO_NOT_FOUND,
+                     "model '%s' not found, and burro pulls only from Hugging Face; name a repository there, such "
+                     "as " EXAMPLE_NAME ", or give the path of a file",
+                     model_name_text(name).text);
+}
+
+burro_status resolve_stored(const char *name, model_files *files, burro_error *err)
+{
+    *files = (model_files){0};
+    model_name parsed;
+    TRY(model_name_parse(str_from(name), &parsed, err));
+    char *root = layout_root();
+    manifest model;
+    burro_status status = find_manifest(root, &parsed, &model, err);
+    if (status == BURRO_NOT_FOUND) {
+        explain_absence(&parsed, err);
+    } else if (status == BURRO_OK && open_layers(root, &model, files, err) != BURRO_OK) {
+        status = error_prefix(err, "cannot open %s", model_name_text(&parsed).text);
+        model_files_free(files);
+    }
+    manifest_free(&model);
+    free(root);
+    return status;
+}
+
+burro_status resolve_pull(const char *name, progress_sink progress, burro_error *err)
+{
+    model_name parsed;
+    TRY(model_name_parse(str_from(name), &parsed, err));
+    (void)progress; //PULL
+    return explain_absence(&parsed, err);
+}
+
+burro_status resolve_quantized_name(const char *name, const char *quantize, char **stored_name, burro_error *err)
+{
+    *stored_name = NULL;
+    model_name parsed;
+    TRY(model_name_parse(str_from(name), &parsed, err));
+    if (quantize && *quantize)
+        return error_set(err, BURRO_UNSUPPORTED, "cannot quantize %s", name);
+    *stored_name = str_copy(str_from(model_name_text(&parsed).text));
+    return BURRO_OK;
+}
+
+static burro_status resolve_path(const char *path, const char *quantize, progress_sink progress, model_files *files,
+                                 burro_error *err)
+{
+    (void)quantize, (void)progress, (void)err;
+    set_only_path(files, str_copy(str_from(path)));
+    return BURRO_OK;
+}
+
+burro_status resolve_model(const char *model, const char *quantize, progress_sink progress, model_files *files,
+                           burro_error *err)
+{
+    *files = (model_files){0};
+    if (resolve_is_path(model))
+        return resolve_path(model, quantize, progress, files, err);
+    char *name = NULL;
+    TRY(resolve_quantized_name(model, quantize, &name, err));
+    burro_status status = resolve_stored(name, files, err);
+    if (status == BURRO_NOT_FOUND) {
+        status = resolve_pull(name, progress, err);
+        if (status == BURRO_OK)
+            status = resolve_stored(name, files, err);
+    }
+    free(name);
+    return status;
+}
