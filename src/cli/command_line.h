@@ -1,0 +1,42 @@
+/* What every command shares: reading its arguments and reporting its failure. */
+#pragma once
+
+#include <popt.h>
+
+#include "base/error.h"
+
+/* Each prints one "Error: ..." line and gives the exit status. */
+int report_failure(const burro_error *err);
+int report_wrong_call(const char *command, const char *format, ...) PRINTF_LIKE(2, 3);
+
+typedef struct {
+    const char *arguments;            /* for the usage line: "MODEL [PROMPT...]" */
+    const char *description;          /* for --help; ends in a newline */
+    const struct poptOption *options; /* ends in POPT_TABLEEND; every `val` is 0 */
+    size_t least_words, most_words;
+} command_syntax;
+
+typedef struct {
+    const char **words; /* the arguments that are not options */
+    size_t word_count;
+    int exit_status; /* if the command must not go on */
+    poptContext context;
+} command_line;
+
+/* False if the command must not go on, because it has printed its help or an error. */
+bool command_line_parse(const command_syntax *syntax, int argc, const char **argv, command_line *line);
+
+/* Always call it. Strings that popt stored through `options` are the caller's to free. */
+void command_line_free(command_line *line);
+
+/* --device, --threads and --quantize. Include `table` in a command's options with POPT_ARG_INCLUDE_TABLE. */
+typedef struct {
+    char *device, *quantize;
+    int threads;
+    struct poptOption table[4];
+} model_flags;
+
+void model_flags_init(model_flags *flags);
+/* A failure is a wrong call. */
+burro_status model_flags_check(const model_flags *flags, burro_error *err);
+void model_flags_free(model_flags *flags);
