@@ -14,6 +14,9 @@
 #define LIMIT_THREADS 1024
 
 /* Safetensors folders */
+#define LIMIT_SAFETENSORS_HEADER_BYTES (32 << 20) /* a mixture of 6,000 experts in one file needs 3 MB */
+#define LIMIT_SAFETENSORS_FILES 4096              /* the largest published models have under 200 */
+#define LIMIT_SAFETENSORS_TENSORS (1 << 20)       /* and under 150,000 tensors, with each expert apart */
 
 /* Tokenizers */
 #define LIMIT_VOCABULARY (1 << 22)     /* the largest published has 262,400 tokens */

@@ -1,0 +1,105 @@
+#include "weights/convert_families.h"
+
+/* Rules leave out the trailing fields that they do not need. */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
+static const tensor_rule llama_model[] = {
+    {"norm", "output_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS},
+    {0},
+};
+
+static const tensor_rule llama_layer[] = {
+    {"input_layernorm", "attn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS},
+    {"self_attn.q_proj", "attn_q", EXTENT_QUERIES, EXTENT_WIDTH, PART_ALWAYS, PART_QKV_BIAS, ROLE_PLAIN,
+     LAYOUT_ROTATED},
+    {"self_attn.k_proj", "attn_k", EXTENT_KEYS, EXTENT_WIDTH, PART_ALWAYS, PART_QKV_BIAS, ROLE_KEY, LAYOUT_ROTATED},
+    {"self_attn.v_proj", "attn_v", EXTENT_KEYS, EXTENT_WIDTH, PART_ALWAYS, PART_QKV_BIAS, ROLE_VALUE},
+    {"self_attn.q_norm", "attn_q_norm", EXTENT_HEAD, EXTENT_NONE, PART_QK_NORM},
+    {"self_attn.k_norm", "attn_k_norm", EXTENT_HEAD, EXTENT_NONE, PART_QK_NORM},
+    {"self_attn.o_proj", "attn_output", EXTENT_WIDTH, EXTENT_QUERIES, PART_ALWAYS, PART_OUTPUT_BIAS,
+     ROLE_ATTENTION_OUTPUT},
+    {"post_attention_layernorm", "ffn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS},
+    {"mlp.gate_proj", "ffn_gate", EXTENT_FEED_FORWARD, EXTENT_WIDTH, PART_DENSE, PART_MLP_BIAS},
+    {"mlp.up_proj", "ffn_up", EXTENT_FEED_FORWARD, EXTENT_WIDTH, PART_DENSE, PART_MLP_BIAS},
+    {"mlp.down_proj", "ffn_down", EXTENT_WIDTH, EXTENT_FEED_FORWARD, PART_DENSE, PART_MLP_BIAS, ROLE_DOWN},
+    {"mlp.gate", "ffn_gate_inp", EXTENT_EXPERTS, EXTENT_WIDTH, PART_EXPERTS, 0, ROLE_EXACT},
+    {"gate_proj", "ffn_gate_exps", EXTENT_EXPERT_WIDTH, EXTENT_WIDTH, PART_EXPERTS, 0, ROLE_PLAIN, LAYOUT_EXPERTS,
+     "gate_up_proj", 0, 2},
+    {"up_proj", "ffn_up_exps", EXTENT_EXPERT_WIDTH, EXTENT_WIDTH, PART_EXPERTS, 0, ROLE_PLAIN, LAYOUT_EXPERTS,
+     "gate_up_proj", 1, 2},
+    {"down_proj", "ffn_down_exps", EXTENT_WIDTH, EXTENT_EXPERT_WIDTH, PART_EXPERTS, 0, ROLE_DOWN, LAYOUT_EXPERTS,
+     "down_proj", 0, 1},
+    {0},
+};
+
+static const family_scheme llama_scheme = {
+    .model_prefix = "model.",
+    .layer_prefix = "layers.",
+    .embedding = "embed_tokens",
+    .model_rules = llama_model,
+    .layer_rules = llama_layer,
+    .width_key = "hidden_size",
+    .layers_key = "num_hidden_layers",
+    .heads_key = "num_attention_heads",
+    .context_key = "max_position_embeddings",
+    .feed_forward_key = "intermediate_size",
+    .epsilon_key = "rms_norm_eps",
+    .activation_key = "hidden_act",
+    .activations = {"silu", "swish"},
+    .gguf_epsilon_key = "attention.layer_norm_rms_epsilon",
+    .default_epsilon = 1e-6,
+    .rope = true,
+};
+
+static const tensor_rule gpt2_model[] = {
+    {"wpe", "position_embd", EXTENT_CONTEXT, EXTENT_WIDTH, PART_ALWAYS, 0, ROLE_EXACT},
+    {"ln_f", "output_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, PART_ALWAYS},
+    {0},
+};
+
+static const tensor_rule gpt2_layer[] = {
+    {"ln_1", "attn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, PART_ALWAYS},
+    {"attn.c_attn", "attn_qkv", EXTENT_QKV, EXTENT_WIDTH, PART_ALWAYS, PART_ALWAYS, ROLE_VALUE, LAYOUT_TRANSPOSED},
+    {"attn.c_proj", "attn_output", EXTENT_WIDTH, EXTENT_WIDTH, PART_ALWAYS, PART_ALWAYS, ROLE_ATTENTION_OUTPUT,
+     LAYOUT_TRANSPOSED},
+    {"ln_2", "ffn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, PART_ALWAYS},
+    {"mlp.c_fc", "ffn_up", EXTENT_FEED_FORWARD, EXTENT_WIDTH, PART_ALWAYS, PART_ALWAYS, ROLE_PLAIN, LAYOUT_TRANSPOSED},
+    {"mlp.c_proj", "ffn_down", EXTENT_WIDTH, EXTENT_FEED_FORWARD, PART_ALWAYS, PART_ALWAYS, ROLE_DOWN,
+     LAYOUT_TRANSPOSED},
+    {0},
+};
+
+static const family_scheme gpt2_scheme = {
+    .model_prefix = "transformer.",
+    .layer_prefix = "h.",
+    .embedding = "wte",
+    .model_rules = gpt2_model,
+    .layer_rules = gpt2_layer,
+    .width_key = "n_embd",
+    .layers_key = "n_layer",
+    .heads_key = "n_head",
+    .context_key = "n_positions",
+    .feed_forward_key = "n_inner",
+    .epsilon_key = "layer_norm_epsilon",
+    .activation_key = "activation_function",
+    .activations = {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"},
+    .gguf_epsilon_key = "attention.layer_norm_epsilon",
+    .default_epsilon = 1e-5,
+    .default_feed_forward_ratio = 4,
+    .default_tied = true,
+};
+
+const source_family source_families[] = {
+    {"llama", "LlamaForCausalLM", "llama", &llama_scheme, PART_DENSE, .optional_biases = true, .adjacent_pairs = true,
+     .rope_factors = true},
+    {"mistral", "MistralForCausalLM", "llama", &llama_scheme, PART_DENSE, .adjacent_pairs = true, .rope_factors = true,
+     .window = WINDOW_ALL_LAYERS},
+    {"qwen2", "Qwen2ForCausalLM", "qwen2", &llama_scheme, PART_DENSE | PART_QKV_BIAS,
+     .window = WINDOW_IF_ENABLED_IN_UPPER},
+    {"qwen3", "Qwen3ForCausalLM", "qwen3", &llama_scheme, PART_DENSE | PART_QK_NORM, .default_head_size = 128,
+     .window = WINDOW_IF_ENABLED_IN_UPPER},
+    {"qwen3_moe", "Qwen3MoeForCausalLM", "qwen3moe", &llama_scheme, PART_EXPERTS | PART_QK_NORM,
+     .window = WINDOW_IF_ENABLED},
+    {"gpt2", "GPT2LMHeadModel", "gpt2", &gpt2_scheme, PART_DENSE},
+    {0},
+};

@@ -1,0 +1,98 @@
+/* What differs between the families that burro converts. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The sizes that a tensor's shape is made of. */
+typedef enum {
+    EXTENT_NONE,
+    EXTENT_WIDTH,
+    EXTENT_VOCABULARY,
+    EXTENT_CONTEXT,
+    EXTENT_HEAD,
+    EXTENT_QUERIES, /* of all heads together */
+    EXTENT_KEYS,
+    EXTENT_QKV,
+    EXTENT_FEED_FORWARD,
+    EXTENT_EXPERTS,
+    EXTENT_EXPERT_WIDTH,
+    EXTENT_COUNT,
+} extent;
+
+/* The optional parts of a model. */
+enum {
+    PART_ALWAYS = 1 << 0,
+    PART_QKV_BIAS = 1 << 1,
+    PART_OUTPUT_BIAS = 1 << 2, /* of attention */
+    PART_MLP_BIAS = 1 << 3,
+    PART_QK_NORM = 1 << 4,
+    PART_DENSE = 1 << 5,
+    PART_EXPERTS = 1 << 6,
+};
+
+typedef enum {
+    LAYOUT_PLAIN,
+    LAYOUT_TRANSPOSED, /* GPT-2's Conv1D stores [input][output] */
+    LAYOUT_ROTATED,    /* rows that RoPE pairs up, which a family with `adjacent_pairs` reorders */
+    LAYOUT_EXPERTS,    /* a matrix for each expert */
+} source_layout;
+
+/* Decides a matrix's type under each mix. */
+typedef enum {
+    ROLE_PLAIN,
+    ROLE_EXACT, /* always F32 */
+    ROLE_KEY,
+    ROLE_VALUE,
+    ROLE_ATTENTION_OUTPUT,
+    ROLE_DOWN,
+    ROLE_LOGITS,
+} tensor_role;
+
+/* A weight and its bias. Names lack ".weight" and ".bias", and the prefixes of the model and the layer. */
+typedef struct {
+    const char *source, *target;
+    extent rows, columns;        /* of the target; a vector has only rows */
+    unsigned weight_in, bias_in; /* the part that each belongs to; 0 if there is no bias */
+    tensor_role role;
+    source_layout layout;
+    /* Experts may instead share one tensor, `fused`, where each has `fused_count` matrices and this is one of them. */
+    const char *fused;
+    unsigned fused_index, fused_count;
+} tensor_rule;
+
+/* Names that families which descend from one implementation share. */
+typedef struct {
+    const char *model_prefix; /* which some checkpoints leave out */
+    const char *layer_prefix, *embedding;
+    const tensor_rule *model_rules, *layer_rules; /* each ends with an empty rule */
+    const char *width_key, *layers_key, *heads_key, *context_key, *feed_forward_key, *epsilon_key, *activation_key;
+    const char *activations[3]; /* the spellings of the one activation that GGUF implies */
+    const char *gguf_epsilon_key;
+    double default_epsilon;
+    size_t default_feed_forward_ratio; /* 0 if the size must be given */
+    bool default_tied, rope;
+} family_scheme;
+
+/* How transformers decides which layers have a sliding window. */
+typedef enum {
+    WINDOW_NEVER,
+    WINDOW_ALL_LAYERS,
+    WINDOW_IF_ENABLED,          /* by use_sliding_window */
+    WINDOW_IF_ENABLED_IN_UPPER, /* the same, from layer max_window_layers on */
+} window_rule;
+
+typedef struct {
+    const char *model_type, *class_name; /* in config.json */
+    const char *architecture;            /* in GGUF */
+    const family_scheme *scheme;
+    unsigned parts;
+    bool optional_biases;     /* attention_bias and mlp_bias may be set */
+    bool adjacent_pairs;      /* in GGUF, RoPE pairs row 2i with 2i + 1; transformers pairs i with i + head / 2 */
+    bool rope_factors;        /* in GGUF, it can carry a factor for each frequency */
+    size_t default_head_size; /* 0: the width shared among the heads */
+    window_rule window;
+} source_family;
+
+/* Ends with an empty row. */
+extern const source_family source_families[];

@@ -1,0 +1,253 @@
+#include "weights/convert_plan.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+
+typedef struct {
+    const source_config *config;
+    const safetensors *sources;
+    quantize_mix mix;
+    gguf_writer *writer;
+    convert_plan *plan;
+    const char *model_prefix;
+    bool *used; /* for each of the sources */
+    burro_error *err;
+} planner;
+
+typedef struct {
+    char text[128];
+} tensor_name;
+
+/* Outermost first. */
+typedef struct {
+    size_t dimensions, extents[3];
+} tensor_shape;
+
+/* Where rules apply: the model as a whole, or one layer. */
+typedef struct {
+    tensor_name source, target; /* prefixes */
+    size_t layer;
+} rule_scope;
+
+PRINTF_LIKE(1, 2) static tensor_name name_of(const char *format, ...)
+{
+    tensor_name name;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name.text, sizeof name.text, format, arguments);
+    va_end(arguments);
+    return name;
+}
+
+static void append_shape(strbuf *out, const size_t *extents, size_t dimensions)
+{
+    strbuf_append_char(out, '[');
+    for (size_t i = 0; i < dimensions; i++)
+        strbuf_format(out, "%s%zu", i > 0 ? ", " : "", extents[i]);
+    strbuf_append_char(out, ']');
+}
+
+static burro_status take_source(planner *p, const char *name, tensor_shape shape, const safetensor **found)
+{
+    const safetensor *tensor = *found = safetensors_find(p->sources, name);
+    if (!tensor)
+        return error_set(p->err, BURRO_CORRUPT,
+                         "the tensor %s is missing; check that every shard is there and that config.json belongs to "
+                         "these weights",
+                         name);
+    if (!tensor->is_float)
+        return error_set(
+            p->err, BURRO_UNSUPPORTED,
+            "the tensor %s has the type %.20s; use the original F32, F16 or BF16 weights, or a GGUF version", name,
+            tensor->dtype);
+    p->used[tensor - p->sources->tensors] = true;
+    if (tensor->dimensions == shape.dimensions &&
+        memcmp(tensor->shape, shape.extents, shape.dimensions * sizeof *shape.extents) == 0)
+        return BURRO_OK;
+    strbuf shapes = {0};
+    append_shape(&shapes, tensor->shape, tensor->dimensions);
+    strbuf_append(&shapes, str_from(", but config.json implies "));
+    append_shape(&shapes, shape.extents, shape.dimensions);
+    error_write(p->err, BURRO_CORRUPT, "the tensor %s has the shape %s; check that they belong together", name,
+                shapes.data);
+    strbuf_free(&shapes);
+    return BURRO_CORRUPT;
+}
+
+static void add_piece(convert_plan *plan, convert_piece piece)
+{
+    ARRAY_RESERVE(plan->pieces, plan->capacity, plan->count + 1);
+    plan->pieces[plan->count++] = piece;
+}
+
+/* Makes the pieces from `first` on into one tensor of the file. */
+static void add_target(planner *p, const char *name, tensor_shape shape, size_t first, tensor_role role, size_t layer)
+{
+    convert_plan *plan = p->plan;
+    convert_piece *pieces = plan->pieces + first;
+    const size_t count = plan->count - first;
+    weight_type type = TYPE_F32;
+    if (shape.dimensions > 1 && role != ROLE_EXACT) {
+        type = pieces->source->type;
+        for (size_t i = 1; i < count; i++)
+            type = pieces[i].source->type == type ? type : TYPE_F32;
+        plan->matrix_type = type;
+        if (p->mix != QUANTIZE_NONE)
+            type = quantize_mix_type(p->mix, p->config, role, layer, pieces->columns);
+    }
+    for (size_t i = 0; i < count; i++)
+        pieces[i].type = type;
+    pieces[count - 1].padding = -weights_bytes(type, count * pieces->rows * pieces->columns) % GGUF_DEFAULT_ALIGNMENT;
+
+    size_t innermost_first[COUNT_OF(shape.extents)] = {0};
+    for (size_t i = 0; i < shape.dimensions; i++)
+        innermost_first[i] = shape.extents[shape.dimensions - 1 - i];
+    gguf_writer_add_tensor(p->writer, name, type, innermost_first, shape.dimensions);
+}
+
+static burro_status plan_experts(planner *p, const rule_scope *scope, const tensor_rule *rule)
+{
+    const size_t *extents = p->config->extents;
+    const size_t experts = extents[EXTENT_EXPERTS], rows = extents[rule->rows], columns = extents[rule->columns];
+    const size_t first = p->plan->count;
+    const tensor_name fused_name = name_of("%smlp.experts.%s", scope->source.text, rule->fused);
+    const safetensor *fused = NULL;
+    if (safetensors_find(p->sources, fused_name.text))
+        TRY(take_source(p, fused_name.text, (tensor_shape){3, {experts, rule->fused_count * rows, columns}}, &fused));
+    for (size_t i = 0; i < experts; i++) {
+        convert_piece piece = {.source = fused, .rows = rows, .columns = columns};
+        if (!fused)
+            TRY(take_source(p, name_of("%smlp.experts.%zu.%s.weight", scope->source.text, i, rule->source).text,
+                            (tensor_shape){2, {rows, columns}}, &piece.source));
+        const size_t skipped = fused ? i * rule->fused_count + rule->fused_index : 0;
+        piece.data = piece.source->data + weights_bytes(piece.source->type, skipped * rows * columns);
+        add_piece(p->plan, piece);
+    }
+    add_target(p, name_of("%s%s.weight", scope->target.text, rule->target).text,
+               (tensor_shape){3, {experts, rows, columns}}, first, rule->role, scope->layer);
+    return BURRO_OK;
+}
+
+static burro_status plan_tensor(planner *p, const rule_scope *scope, const tensor_rule *rule, bool bias)
+{
+    const size_t *extents = p->config->extents;
+    const bool vector = bias || rule->columns == EXTENT_NONE;
+    const char *suffix = bias ? "bias" : "weight";
+    convert_piece piece = {
+        .rows = extents[rule->rows],
+        .columns = vector ? 1 : extents[rule->columns],
+        .transposed = !vector && rule->layout == LAYOUT_TRANSPOSED,
+        .paired_head = rule->layout == LAYOUT_ROTATED && p->config->family->adjacent_pairs ? extents[EXTENT_HEAD] : 0,
+    };
+    const tensor_shape shape = {vector ? 1 : 2, {piece.rows, piece.columns}};
+    TRY(take_source(p, name_of("%s%s.%s", scope->source.text, rule->source, suffix).text,
+                    piece.transposed ? (tensor_shape){2, {piece.columns, piece.rows}} : shape, &piece.source));
+    piece.data = piece.source->data;
+    add_piece(p->plan, piece);
+    add_target(p, name_of("%s%s.%s", scope->target.text, rule->target, suffix).text, shape, p->plan->count - 1,
+               rule->role, scope->layer);
+    return BURRO_OK;
+}
+
+static burro_status plan_rules(planner *p, const rule_scope *scope, const tensor_rule *rules)
+{
+    for (const tensor_rule *rule = rules; rule->source; rule++) {
+        if (!(rule->weight_in & p->config->parts))
+            continue;
+        TRY(rule->layout == LAYOUT_EXPERTS ? plan_experts(p, scope, rule) : plan_tensor(p, scope, rule, false));
+        if (rule->bias_in & p->config->parts)
+            TRY(plan_tensor(p, scope, rule, true));
+    }
+    return BURRO_OK;
+}
+
+static bool same_contents(const safetensor *a, const safetensor *b)
+{
+    enum { STEP = 4 << 20 };
+    bool same = strcmp(a->dtype, b->dtype) == 0 && a->bytes == b->bytes;
+    for (size_t done = 0; same && done < a->bytes; done += STEP) {
+        const size_t size = MIN_OF(STEP, a->bytes - done);
+        same = memcmp(a->data + done, b->data + done, size) == 0;
+        os_mapping_release(a->data + done, size);
+        os_mapping_release(b->data + done, size);
+    }
+    return same;
+}
+
+/* A tied checkpoint may hold the embedding, the head or both. Like transformers, we keep a head that differs. */
+static burro_status plan_embedding(planner *p)
+{
+    const tensor_name name = name_of("%s%s", p->model_prefix, p->config->family->scheme->embedding);
+    const safetensor *embedding = safetensors_find(p->sources, name_of("%s.weight", name.text).text);
+    const safetensor *head = safetensors_find(p->sources, "lm_head.weight");
+    const bool tied = p->config->tied && (!embedding || !head || same_contents(embedding, head));
+    const rule_scope scope = {0};
+    tensor_rule rule = {
+        .source = tied && head && !embedding ? "lm_head" : name.text,
+        .target = "token_embd",
+        .rows = EXTENT_VOCABULARY,
+        .columns = EXTENT_WIDTH,
+        .role = tied ? ROLE_LOGITS : ROLE_PLAIN,
+    };
+    TRY(plan_tensor(p, &scope, &rule, false));
+    rule.source = "lm_head";
+    rule.target = "output";
+    rule.role = ROLE_LOGITS;
+    return tied ? BURRO_OK : plan_tensor(p, &scope, &rule, false);
+}
+
+/* A weight left over in a layer means that the model computes something that we would leave out. */
+static burro_status check_leftovers(const planner *p)
+{
+    static const char *const derived[] = {".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"};
+    const tensor_name layers = name_of("%s%s", p->model_prefix, p->config->family->scheme->layer_prefix);
+    for (size_t i = 0; i < p->sources->tensor_count; i++) {
+        const str_view name = str_from(p->sources->tensors[i].name);
+        bool expected = p->used[i] || !str_starts_with(name, str_from(layers.text));
+        for (size_t k = 0; k < COUNT_OF(derived); k++)
+            expected |= str_ends_with(name, str_from(derived[k]));
+        if (!expected)
+            return error_set(p->err, BURRO_CORRUPT,
+                             "the model that config.json describes has no place for the tensor %.*s; check that they "
+                             "belong together",
+                             STR_ARG(name));
+    }
+    return BURRO_OK;
+}
+
+static burro_status plan_model(planner *p)
+{
+    const family_scheme *scheme = p->config->family->scheme;
+    for (size_t i = 0; i < p->sources->tensor_count; i++) {
+        if (str_starts_with(str_from(p->sources->tensors[i].name), str_from(scheme->layer_prefix)))
+            p->model_prefix = "";
+    }
+    TRY(plan_embedding(p));
+    TRY(plan_rules(p, &(rule_scope){.source = name_of("%s", p->model_prefix)}, scheme->model_rules));
+    for (size_t i = 0; i < p->config->layers; i++) {
+        const rule_scope layer = {name_of("%s%s%zu.", p->model_prefix, scheme->layer_prefix, i), name_of("blk.%zu.", i),
+                                  i};
+        TRY(plan_rules(p, &layer, scheme->layer_rules));
+    }
+    return check_leftovers(p);
+}
+
+burro_status convert_plan_tensors(const source_config *config, const safetensors *sources, quantize_mix mix,
+                                  gguf_writer *writer, convert_plan *plan, burro_error *err)
+{
+    planner p = {
+        .config = config,
+        .sources = sources,
+        .mix = mix,
+        .writer = writer,
+        .plan = plan,
+        .model_prefix = config->family->scheme->model_prefix,
+        .used = xcalloc(sources->tensor_count, sizeof(bool)),
+        .err = err,
+    };
+    const burro_status status = plan_model(&p);
+    free(p.used);
+    return status;
+}

@@ -1,0 +1,27 @@
+/* Matches a checkpoint's tensors to the GGUF file's, and checks each against config.json. */
+#pragma once
+
+#include "weights/quantize_mix.h"
+#include "weights/safetensors.h"
+
+/* A matrix of the source and what becomes of it. A vector counts as one column. A stack of experts is one piece for
+ * each. */
+typedef struct {
+    const safetensor *source;
+    const char *data; /* within the source */
+    size_t rows, columns;
+    weight_type type;
+    bool transposed;    /* the source is [columns][rows] */
+    size_t paired_head; /* if not 0, the two halves of each run of this many rows are interleaved */
+    size_t padding;     /* zero bytes that follow */
+} convert_piece;
+
+typedef struct {
+    convert_piece *pieces; /* in the file's order; the caller frees them, after a failure too */
+    size_t count, capacity;
+    weight_type matrix_type; /* of the layers' matrices in the source */
+} convert_plan;
+
+/* Adds every tensor to `writer` and its pieces to an empty `plan`, which points into `sources`. */
+burro_status convert_plan_tensors(const source_config *config, const safetensors *sources, quantize_mix mix,
+                                  gguf_writer *writer, convert_plan *plan, burro_error *err);

@@ -1,0 +1,171 @@
+#include "weights/quantize_search.h"
+
+#include <math.h>
+
+#include "base/compiler.h"
+#include "base/half.h"
+#include "weights/vector_clones.h"
+
+/* Loops over lanes are what the compiler turns into vector instructions. No sum crosses lanes, so their width cannot
+ * change a result. */
+typedef float lanes[SEARCH_LANES];
+
+typedef struct {
+    _Alignas(64) lanes weights[SEARCH_MAX_GROUP];
+    lanes importance[SEARCH_MAX_GROUP];
+    lanes start, span; /* of the weights; without an offset, 0 and the weight farthest from it */
+    lanes least_error;
+} search;
+
+ALWAYS_INLINE float clamp(float value, float lowest, float highest)
+{
+    const float above = value > lowest ? value : lowest;
+    return above < highest ? above : highest;
+}
+
+/* For values below 2^22: beside this constant a float has no places left for a fraction. */
+ALWAYS_INLINE float nearest(float value)
+{
+    return value + 0x1.8p23F - 0x1.8p23F;
+}
+
+/* Huge for 0, where any level will do. The addend is lost in every other scale. */
+ALWAYS_INLINE float reciprocal(float scale)
+{
+    return 1 / (scale + 0x1p-60F);
+}
+
+ALWAYS_INLINE void load_groups(const grid_format *format, const float *weights, search *restrict s)
+{
+    const size_t size = format->group_weights;
+    lanes least, most, squares = {0};
+    for (size_t g = 0; g < SEARCH_LANES; g++) {
+        least[g] = most[g] = weights[g * size];
+        for (size_t i = 0; i < size; i++)
+            s->weights[i][g] = weights[g * size + i];
+    }
+    for (size_t i = 0; i < size; i++) {
+        for (size_t g = 0; g < SEARCH_LANES; g++) {
+            const float weight = s->weights[i][g];
+            least[g] = MIN_OF(least[g], weight);
+            most[g] = MAX_OF(most[g], weight);
+            squares[g] += weight * weight;
+        }
+    }
+    /* An error in a large weight harms a model more than the same error in a small one. */
+    for (size_t g = 0; g < SEARCH_LANES; g++)
+        squares[g] = sqrtf(squares[g] / (float)size);
+    for (size_t i = 0; i < size; i++) {
+        for (size_t g = 0; g < SEARCH_LANES; g++)
+            s->importance[i][g] = squares[g] + fabsf(s->weights[i][g]);
+    }
+    for (size_t g = 0; g < SEARCH_LANES; g++) {
+        s->start[g] = format->offset == OFFSET_NONE ? 0 : format->offset == OFFSET_ANY ? least[g] : MIN_OF(least[g], 0);
+        s->span[g] = format->offset != OFFSET_NONE ? most[g] - s->start[g] : most[g] > -least[g] ? most[g] : least[g];
+        s->least_error[g] = INFINITY;
+    }
+}
+
+/* The levels that a span covers. Without an offset, the farthest weight goes to the negative end, which is longer. */
+ALWAYS_INLINE float levels_spanned(const grid_format *format, float stretch)
+{
+    return format->offset == OFFSET_NONE ? format->lowest - stretch : format->highest + stretch;
+}
+
+/* Gives each run of groups the unit that just reaches the largest of their `values` times `factor`. */
+ALWAYS_INLINE void choose_units(const grid_format *format, const float *values, float factor, float *units)
+{
+    for (size_t first = 0; first < SEARCH_LANES; first += format->groups_per_unit) {
+        float largest = 0;
+        for (size_t g = first; g < first + format->groups_per_unit; g++)
+            largest = MAX_OF(largest, fabsf(values[g] * factor));
+        float unit = clamp(largest / format->most_units, 0x1p-24F, 65504);
+        if (format->groups_per_unit == 1) { /* the next power of two */
+            unit = MIN_OF(32, float_from_bits((float_to_bits(unit) + 0x7fffff) & 0x7f800000));
+        } else {
+            const uint16_t half = fp16_from_float(unit);
+            unit = fp16_to_float(half + (fp16_to_float(half) < unit));
+        }
+        for (size_t g = first; g < first + format->groups_per_unit; g++)
+            units[g] = unit;
+    }
+}
+
+/* Measures the grids that have the given numbers of units, and keeps each that is the best so far. */
+ALWAYS_INLINE void try_grids(const grid_format *format, const float *scale_units, const float *offset_units,
+                             search *restrict s, fitted_grids *restrict fit)
+{
+    lanes scale, inverse, offset, error = {0};
+    for (size_t g = 0; g < SEARCH_LANES; g++) {
+        scale[g] = scale_units[g] * fit->scale_unit[g];
+        inverse[g] = reciprocal(scale[g]);
+        offset[g] = offset_units[g] * fit->offset_unit[g];
+    }
+    const float lowest = format->lowest, highest = format->highest;
+    for (size_t i = 0; i < format->group_weights; i++) {
+        for (size_t g = 0; g < SEARCH_LANES; g++) {
+            const float weight = s->weights[i][g] - offset[g];
+            const float miss = nearest(clamp(weight * inverse[g], lowest, highest)) * scale[g] - weight;
+            error[g] += s->importance[i][g] * miss * miss;
+        }
+    }
+    for (size_t g = 0; g < SEARCH_LANES; g++) {
+        const float least = s->least_error[g], old_scale = fit->scale[g], old_offset = fit->offset[g];
+        const float new_scale = scale_units[g], new_offset = offset_units[g];
+        fit->scale[g] = error[g] < least ? new_scale : old_scale;
+        fit->offset[g] = error[g] < least ? new_offset : old_offset;
+        s->least_error[g] = MIN_OF(error[g], least);
+    }
+}
+
+ALWAYS_INLINE void try_stretch(const grid_format *format, float stretch, search *restrict s, fitted_grids *restrict fit)
+{
+    const float levels = levels_spanned(format, stretch), most = format->most_units;
+    const float most_offset = format->offset == OFFSET_ANY ? most : 0;
+    lanes scale_units, offset_units = {0};
+    for (size_t g = 0; g < SEARCH_LANES; g++)
+        scale_units[g] = nearest(clamp(s->span[g] / (levels * fit->scale_unit[g]), -most, most));
+    for (int k = 0; k < format->shifts; k++) {
+        const float middle = format->highest / 2 + ((float)k - (float)(format->shifts - 1) / 2) * format->shift_step;
+        if (format->offset != OFFSET_NONE) {
+            for (size_t g = 0; g < SEARCH_LANES; g++) {
+                const float offset = s->start[g] + s->span[g] / 2 - middle * scale_units[g] * fit->scale_unit[g];
+                offset_units[g] = nearest(clamp(offset / fit->offset_unit[g], -most, most_offset));
+            }
+        }
+        try_grids(format, scale_units, offset_units, s, fit);
+    }
+}
+
+ALWAYS_INLINE void store_levels(const grid_format *format, const search *restrict s, fitted_grids *restrict fit)
+{
+    const size_t size = format->group_weights;
+    const float lowest = format->lowest, highest = format->highest;
+    lanes inverse, offset;
+    for (size_t g = 0; g < SEARCH_LANES; g++) {
+        inverse[g] = reciprocal(fit->scale[g] * fit->scale_unit[g]);
+        offset[g] = fit->offset[g] * fit->offset_unit[g];
+    }
+    for (size_t i = 0; i < size; i++) {
+        int32_t levels[SEARCH_LANES];
+        for (size_t g = 0; g < SEARCH_LANES; g++)
+            levels[g] =
+                (int32_t)(nearest(clamp((s->weights[i][g] - offset[g]) * inverse[g], lowest, highest)) - lowest);
+        for (size_t g = 0; g < SEARCH_LANES; g++)
+            fit->levels[g * size + i] = (uint8_t)levels[g];
+    }
+}
+
+VECTOR_CLONES void quantize_search(const grid_format *format, const float *weights, fitted_grids *fit)
+{
+    search s;
+    *fit = (fitted_grids){0};
+    load_groups(format, weights, &s);
+    /* An fp16 scale loses little by leaving room for the coarsest trial, but a scale of six bits would. */
+    const float room = format->groups_per_unit == 1 ? 1.125F : 1;
+    choose_units(format, s.span, room / levels_spanned(format, 0), fit->scale_unit);
+    choose_units(format, s.start, room, fit->offset_unit);
+    for (int k = 0; k < format->stretches; k++)
+        try_stretch(format, format->first_stretch + (float)k * format->stretch_step, &s, fit);
+    store_levels(format, &s, fit);
+}
