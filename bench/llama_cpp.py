@@ -1,0 +1,125 @@
+"""llama.cpp as a source of truth: its logits, its quantiser and its converter."""
+
+import ctypes
+import functools
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import peers
+from logits import Floats
+
+
+class ModelParams(ctypes.Structure):
+    """Only passed through, so it needs to be large enough and no more."""
+
+    _fields_ = (("rest", ctypes.c_uint64 * 128),)
+
+
+class ContextParams(ctypes.Structure):
+    """The leading fields, as in the llama.h of the version that peers.py pins."""
+
+    _fields_ = (
+        ("n_ctx", ctypes.c_uint32),
+        ("n_batch", ctypes.c_uint32),
+        ("n_ubatch", ctypes.c_uint32),
+        ("unchanged", ctypes.c_uint32 * 4),
+        ("n_threads", ctypes.c_int32),
+        ("n_threads_batch", ctypes.c_int32),
+        ("rest", ctypes.c_uint64 * 128),
+    )
+
+
+class Batch(ctypes.Structure):
+    _fields_ = (
+        ("n_tokens", ctypes.c_int32),
+        ("token", ctypes.c_void_p),
+        ("unused", ctypes.c_void_p * 4),
+        ("logits", ctypes.c_void_p),
+    )
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)  # type: ignore[untyped-decorator]
+def log_errors(level: int, text: bytes, _user: int) -> None:
+    if level == 4:
+        sys.stderr.write(text.decode(errors="replace"))
+
+
+@functools.cache
+def programs() -> Path:
+    return peers.build("llama.cpp", targets=("llama-quantize",))
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    lib = ctypes.CDLL(str(programs() / "libllama.so"))
+    pointer, size = ctypes.c_void_p, ctypes.c_int64
+    for function, result, arguments in (
+        (lib.llama_model_default_params, ModelParams, ()),
+        (lib.llama_context_default_params, ContextParams, ()),
+        (lib.llama_model_load_from_file, pointer, (ctypes.c_char_p, ModelParams)),
+        (lib.llama_init_from_model, pointer, (pointer, ContextParams)),
+        (lib.llama_model_get_vocab, pointer, (pointer,)),
+        (lib.llama_vocab_n_tokens, ctypes.c_int32, (pointer,)),
+        (lib.llama_decode, ctypes.c_int32, (pointer, Batch)),
+        (lib.llama_get_logits, ctypes.POINTER(ctypes.c_float), (pointer,)),
+        (lib.llama_free, None, (pointer,)),
+        (lib.llama_model_free, None, (pointer,)),
+        (lib.ggml_quantize_chunk, ctypes.c_size_t, (ctypes.c_int, pointer, pointer, size, size, size, pointer)),
+    ):
+        function.restype, function.argtypes = result, arguments
+    lib.llama_log_set(log_errors, None)
+    lib.llama_backend_init()
+    return lib
+
+
+def logits(model: Path, tokens: Sequence[int], batch: int = 512) -> Floats:
+    """The logits after each token, with llama.cpp's default settings on one thread."""
+    lib = library()
+    loaded = lib.llama_model_load_from_file(bytes(model), lib.llama_model_default_params())
+    if not loaded:
+        raise RuntimeError(f"llama.cpp cannot load {model}")
+    params = lib.llama_context_default_params()
+    params.n_ctx, params.n_batch, params.n_ubatch = len(tokens), batch, batch
+    params.n_threads = params.n_threads_batch = 1
+    context = lib.llama_init_from_model(loaded, params)
+    try:
+        out = np.empty((len(tokens), lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(loaded))), np.float32)
+        for start in range(0, len(tokens), batch):
+            ids = np.array(tokens[start : start + batch], np.int32)
+            wanted = np.ones(len(ids), np.int8)
+            step = Batch(n_tokens=len(ids), token=ids.ctypes.data, logits=wanted.ctypes.data)
+            if not context or lib.llama_decode(context, step) != 0:
+                raise RuntimeError(f"llama.cpp cannot run {model}")
+            out[start : start + batch] = np.ctypeslib.as_array(lib.llama_get_logits(context), (len(ids), out.shape[1]))
+        return out
+    finally:
+        lib.llama_free(context)
+        lib.llama_model_free(loaded)
+
+
+def encode(weights: Floats, type_id: int) -> bytes:
+    """The blocks that llama-quantize makes of `weights`."""
+    source = np.ascontiguousarray(weights)
+    out = np.empty(source.nbytes, np.uint8)
+    size = library().ggml_quantize_chunk(type_id, source.ctypes.data, out.ctypes.data, 0, 1, source.size, None)
+    return out[:size].tobytes()
+
+
+def run(*command: str | Path) -> None:
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode != 0:
+        raise RuntimeError(f"{command[0]} failed:\n{result.stderr[-2000:]}")
+
+
+def quantize(source: Path, target: Path, mix: str, *options: str) -> Path:
+    run(programs() / "llama-quantize", *options, source, target, mix)
+    return target
+
+
+def convert(folder: Path, target: Path) -> Path:
+    script = peers.source("llama.cpp") / "convert_hf_to_gguf.py"
+    run(sys.executable, script, folder, "--outfile", target, "--outtype", "auto")
+    return target

@@ -1,0 +1,139 @@
+"""Small seeded transformers models, saved as the hub would serve them, with a tokenizer and a chat template.
+
+`folder("qwen3")` is made once for each run of the suite: copy it before changing it. `logits.convert` makes a GGUF file
+of it.
+"""
+
+import atexit
+import functools
+import json
+import random
+import shutil
+import tempfile
+from pathlib import Path
+
+import tokenizers
+
+VOCABULARY = 389  # more than the tokenizer has, as in real models, and a multiple of nothing
+CONTEXT = 512
+SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+CHAT_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+TRAINING_TEXT = (
+    "The user asks a question and the assistant gives an answer. A burro is a small donkey that carries heavy loads "
+    "over long distances, through mountains and deserts, without complaining about the weather or the system. "
+    "Hello world! What is the capital of France? It is Paris, and there are seven days in a week."
+)
+
+SIZES = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": CONTEXT,
+}
+ODD_SIZES = SIZES | {"hidden_size": 60, "intermediate_size": 107, "num_attention_heads": 3, "num_key_value_heads": 1}
+WIDE_SIZES = SIZES | {"hidden_size": 256, "intermediate_size": 512}
+EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32, "norm_topk_prob": True}
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 96,
+}
+LINEAR_ROPE = {"rope_type": "linear", "rope_theta": 2000.0, "factor": 4.0}
+WINDOW = {"use_sliding_window": True, "sliding_window": 100, "max_window_layers": 0}
+
+# Each is a model_type and its configuration.
+VARIANTS = {
+    "llama": ("llama", SIZES),
+    "llama3": ("llama", SIZES | {"rope_parameters": LLAMA3_ROPE, "tie_word_embeddings": True}),
+    "llama-linear": ("llama", SIZES | {"rope_parameters": LINEAR_ROPE, "head_dim": 128, "rms_norm_eps": 0.01}),
+    "llama-biases": ("llama", SIZES | {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4}),
+    "llama-odd": ("llama", ODD_SIZES),
+    "llama-wide": ("llama", WIDE_SIZES),
+    "mistral": ("mistral", SIZES | {"sliding_window": None, "head_dim": 32}),
+    "mistral-window": ("mistral", SIZES | {"sliding_window": 37}),
+    "qwen2": ("qwen2", SIZES | {"hidden_size": 224, "num_attention_heads": 14, "tie_word_embeddings": True}),
+    "qwen2-window": ("qwen2", SIZES | WINDOW),
+    "qwen3": ("qwen3", SIZES | {"head_dim": 32}),
+    "qwen3moe": ("qwen3_moe", SIZES | EXPERTS | {"head_dim": 32}),
+    "qwen3moe-unnormalised": (
+        "qwen3_moe",
+        ODD_SIZES | EXPERTS | {"norm_topk_prob": False, "moe_intermediate_size": 21},
+    ),
+    "qwen3moe-wide": ("qwen3_moe", WIDE_SIZES | EXPERTS | {"num_experts": 8, "moe_intermediate_size": 256}),
+    "gpt2": ("gpt2", {"n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": CONTEXT}),
+    "gpt2-odd": (
+        "gpt2",
+        {"n_embd": 60, "n_inner": 107, "n_layer": 2, "n_head": 3, "n_positions": CONTEXT, "tie_word_embeddings": False},
+    ),
+}
+
+
+def tokens(count=200):
+    """By default, enough to fill three KV pages and start a fourth."""
+    return random.Random(1).choices(range(VOCABULARY), k=count)
+
+
+def save_tokenizer(target):
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=VOCABULARY - 5,
+        special_tokens=SPECIAL_TOKENS,
+        initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([TRAINING_TEXT], trainer)
+    tokenizer.save(str(target / "tokenizer.json"))
+    settings = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "bos_token": SPECIAL_TOKENS[0],
+        "eos_token": SPECIAL_TOKENS[2],
+        "chat_template": CHAT_TEMPLATE,
+    }
+    (target / "tokenizer_config.json").write_text(json.dumps(settings))
+
+
+def build(variant, **changes):
+    """Unlike transformers' own initial weights, these make every norm, bias and position matter to the logits."""
+    import torch
+    import transformers
+
+    model_type, settings = VARIANTS[variant]
+    common = {"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 2}
+    config = transformers.AutoConfig.for_model(model_type, **(common | settings | changes))
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    generator = torch.Generator().manual_seed(1)
+    for name, weight in model.named_parameters():
+        noise = torch.randn(weight.shape, generator=generator)
+        if weight.dim() == 1:
+            weight.data = 0.2 * noise + name.endswith("weight")
+        else:
+            inputs = weight.shape[0 if ".c_" in name else -1]
+            weight.data = noise * (2 if weight.shape[0] == config.vocab_size else 1) / inputs**0.5
+    return model
+
+
+def save(target, variant="llama", dtype="float32", shard_size="1GB", **changes):
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    build(variant, **changes).to(getattr(torch, dtype)).save_pretrained(target, max_shard_size=shard_size)
+    save_tokenizer(target)
+    return target
+
+
+@functools.cache
+def folder(variant="llama", dtype="float32"):
+    root = Path(tempfile.mkdtemp(prefix="burro-tiny-"))
+    atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return save(root / variant, variant, dtype)
