@@ -19,15 +19,19 @@
 #define LIMIT_SAFETENSORS_TENSORS (1 << 20)       /* and under 150,000 tensors, with each expert apart */
 
 /* Tokenizers */
-#define LIMIT_VOCABULARY (1 << 22)     /* the largest published has 262,400 tokens */
-#define LIMIT_PROMPT_BYTES (256 << 20) /* tens of millions of tokens */
+#define LIMIT_VOCABULARY (1 << 22)            /* the largest published has 262,400 tokens */
+#define LIMIT_PROMPT_BYTES (256 << 20)        /* tens of millions of tokens */
+#define LIMIT_TOKEN_BYTES 4096                /* the longest published tokens are runs of a few hundred characters */
+#define LIMIT_MERGES (1 << 24)                /* the largest published list has about 515,000 */
+#define LIMIT_ADDED_TOKENS (1 << 18)          /* speech models add some tens of thousands */
+#define LIMIT_TOKENIZER_FILE_BYTES (64 << 20) /* of tokenizer.model or a template; the largest is 5 MB */
 
 /* Chat templates */
 
 /* Sampling */
-#define LIMIT_PENALTY 1e6F            /* useful ones are under 2; a larger one could overflow a logit */
-#define LIMIT_STOP_STRINGS 1024       /* models bring up to a few hundred; each is one comparison per reply byte */
-#define LIMIT_STOP_BYTES (1 << 20)    /* of all stop strings together */
+#define LIMIT_PENALTY 1e6F         /* useful ones are under 2; a larger one could overflow a logit */
+#define LIMIT_STOP_STRINGS 1024    /* models bring up to a few hundred; each is one comparison per reply byte */
+#define LIMIT_STOP_BYTES (1 << 20) /* of all stop strings together */
 
 /* The hub and the store */
 #define LIMIT_MANIFEST_BYTES (8 << 20)   /* 1 KB for GGUF; 300 KB where each tensor is a layer */
