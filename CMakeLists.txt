@@ -24,7 +24,8 @@ add_link_options(LINKER:--as-needed)
 if(BURRO_SANITIZE)
   set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+  # Every test program links the sanitizers' run-time libraries, which lld does several times faster.
+  add_link_options(-fsanitize=address,undefined -fuse-ld=lld)
 endif()
 
 find_package(Threads REQUIRED)
@@ -56,6 +57,7 @@ if(api_sources)
   add_library(libburro SHARED ${api_sources})
   set_target_properties(libburro PROPERTIES OUTPUT_NAME burro SOVERSION 0)
   target_link_libraries(libburro PRIVATE core)
+  target_link_options(libburro PRIVATE LINKER:--exclude-libs,ALL)
 endif()
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)

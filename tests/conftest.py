@@ -27,3 +27,15 @@ def private_environment(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("BURRO_HOME", str(tmp_path / "burro-home"))
     monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "store"))
+
+
+def pytest_unconfigure(config):
+    """Ends the output with the totals. An error in set-up or collection counts as a failure."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None or config.option.collectonly:
+        return
+    passed, failed, skipped = (
+        sum(len(reporter.stats.get(outcome, [])) for outcome in outcomes)
+        for outcomes in (["passed", "xpassed"], ["failed", "error"], ["skipped", "xfailed"])
+    )
+    reporter.write_line(f"{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))

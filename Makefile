@@ -1,0 +1,81 @@
+# A thin layer over CMake. docs/development.md describes each target.
+MODEL ?= hf.co/HuggingFaceTB/SmolLM2-135M-Instruct
+PROMPT ?= Why is the sky blue? Answer in two sentences.
+BURRO_DEV_CACHE ?= $(HOME)/.cache/burro-dev
+export BURRO_DEV_CACHE
+
+# The prompt reaches burro as typed: through the environment, where neither make nor the shell expands it.
+override MODEL := $(value MODEL)
+override PROMPT := $(value PROMPT)
+run: export RUN_MODEL := $(MODEL)
+run: export RUN_PROMPT := $(PROMPT)
+unexport MODEL PROMPT
+
+VENV := $(BURRO_DEV_CACHE)/venv
+C_FILES = $(shell find include src tests -name '*.[ch]')
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
+CONFIGURE_SANITIZED := $(CONFIGURE) -B build/sanitize -DBURRO_TESTS=ON -DBURRO_SANITIZE=ON -DCMAKE_C_COMPILER=clang
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all run test test-all test-setup test-programs venv lint format bench clean
+
+all:
+	@command -v cmake >/dev/null && $(CONFIGURE) -B build || \
+	    { echo "Error: cannot configure the build; scripts/install-packages build installs what it needs" >&2; exit 1; }
+	@cmake --build build --target burro libburro
+
+run:
+	@scripts/install-packages build
+	@$(MAKE) all >&2
+	@build/burro run "$$RUN_MODEL" "$$RUN_PROMPT" </dev/null
+
+test: test-setup
+	@"$(VENV)/bin/pytest" -q -m "not slow" $(ARGS)
+
+test-all: test-setup
+	@scripts/install-packages emulation
+	@"$(VENV)/bin/pytest" -q $(ARGS)
+
+# The Python packages download while the compilers work.
+test-setup:
+	@scripts/install-packages build test
+	@$(MAKE) -j2 venv test-programs
+
+test-programs:
+	$(CONFIGURE) -B build -DBURRO_TESTS=ON
+	cmake --build build
+	$(CONFIGURE_SANITIZED)
+	cmake --build build/sanitize
+
+venv:
+	@cmp -s tests/requirements.txt "$(VENV)/requirements.txt" || { \
+	    echo "Installing Python packages in $(VENV)" && \
+	    { test -x "$(VENV)/bin/pip" || python3 -m venv "$(VENV)"; } && \
+	    "$(VENV)/bin/pip" install --quiet --no-compile -r tests/requirements.txt && \
+	    cp tests/requirements.txt "$(VENV)/"; }
+
+lint:
+	@scripts/install-packages build test lint
+	@$(MAKE) venv
+	@clang-format --dry-run --Werror $(C_FILES)
+	"$(VENV)/bin/ruff" format --check
+	"$(VENV)/bin/ruff" check
+	"$(VENV)/bin/mypy"
+	"$(VENV)/bin/python" scripts/check_includes.py src
+	$(CONFIGURE_SANITIZED)
+	"$(VENV)/bin/python" scripts/tidy.py build/sanitize
+
+format:
+	@scripts/install-packages test lint
+	@$(MAKE) venv
+	@clang-format -i $(C_FILES)
+	"$(VENV)/bin/ruff" check --select I --fix
+	"$(VENV)/bin/ruff" format
+
+bench:
+	@scripts/install-packages build bench
+	@$(MAKE) all venv >&2
+	@"$(VENV)/bin/python" bench/compare.py $(ARGS)
+
+clean:
+	rm -rf build
