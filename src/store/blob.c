@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <uv.h>
 
+#include "base/folder.h"
 #include "base/json.h"
 #include "base/limits.h"
 #include "base/os.h"
 #include "base/utf8.h"
+#include "store/file_hasher.h"
 #include "store/layout.h"
 
 burro_status blob_read_text(const char *root, const blob_id *blob, char **text, burro_error *err)
@@ -32,6 +34,27 @@ burro_status blob_read_object(const char *root, const blob_id *blob, json_t **ob
     char *path = layout_blob(root, &blob->hash);
     const burro_status status = json_read_object(path, object, err);
     free(path);
+    return status;
+}
+
+burro_status blob_verify(const char *root, const blob_id *blob, progress_sink progress, bool *intact, burro_error *err)
+{
+    *intact = false;
+    char *path = layout_blob(root, &blob->hash);
+    uv_stat_t info;
+    FILE *file = path_inspect(path, &info) == PATH_FILE && info.st_size == blob->size ? fopen(path, "rbe") : NULL;
+    free(path);
+    if (!file)
+        return BURRO_OK;
+    stage verifying = stage_named(progress, "verifying sha256 digest");
+    file_hasher *follower = NULL;
+    digest actual = {0};
+    burro_status status = file_hasher_start(fileno(file), DIGEST_SHA256, blob->size, &follower, err);
+    if (status == BURRO_OK)
+        status = file_hasher_wait(follower, &verifying, &actual, err);
+    file_hasher_stop(follower);
+    fclose(file);
+    *intact = status == BURRO_OK && digest_equal(&actual, &blob->hash);
     return status;
 }
 

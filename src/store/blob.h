@@ -9,6 +9,9 @@
 burro_status blob_read_text(const char *root, const blob_id *blob, char **text, burro_error *err);
 burro_status blob_read_object(const char *root, const blob_id *blob, json_t **object, burro_error *err);
 
+/* Reads the whole blob to see whether it is there and has its size and hash. */
+burro_status blob_verify(const char *root, const blob_id *blob, progress_sink progress, bool *intact, burro_error *err);
+
 /* Moves a file, whose hash the caller has checked, into the store. */
 burro_status blob_adopt(const char *root, const char *path, const blob_id *blob, burro_error *err);
 

@@ -1,13 +1,18 @@
 #include "store/resolve.h"
 
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/folder.h"
 #include "base/memory.h"
 #include "store/blob.h"
+#include "store/conversion_cache.h"
 #include "store/layout.h"
+#include "store/pull.h"
 
-#define EXAMPLE_NAME "hf.co/HuggingFaceTB/SmolLM2-135M-Instruct"
+#define HUB_ONLY \
+    "burro pulls only from Hugging Face; use a name such as hf.co/HuggingFaceTB/SmolLM2-135M-Instruct, or a path"
+#define ONLY_SAFETENSORS "only a safetensors folder or an hf.co repository can be quantized"
 
 void model_files_free(model_files *files)
 {
@@ -100,10 +105,7 @@ static burro_status explain_absence(const model_name *name, burro_error *err)
     if (model_name_is_hub(name))
         return error_set(err, BURRO_NOT_FOUND, "model '%s' not found; `burro run` fetches it",
                          model_name_text(name).text);
-    return error_set(err, BURRO_NOT_FOUND,
-                     "model '%s' not found, and burro pulls only from Hugging Face; name a repository there, such "
-                     "as " EXAMPLE_NAME ", or give the path of a file",
-                     model_name_text(name).text);
+    return error_set(err, BURRO_NOT_FOUND, "model '%s' not found, and " HUB_ONLY, model_name_text(name).text);
 }
 
 burro_status resolve_stored(const char *name, model_files *files, burro_error *err)
@@ -129,17 +131,27 @@ burro_status resolve_pull(const char *name, progress_sink progress, burro_error 
 {
     model_name parsed;
     TRY(model_name_parse(str_from(name), &parsed, err));
-    (void)progress; //PULL
-    return explain_absence(&parsed, err);
+    const burro_status status = model_name_is_hub(&parsed) ? pull_from_hub(&parsed, progress, err)
+                                                           : error_set(err, BURRO_UNSUPPORTED, HUB_ONLY);
+    return status == BURRO_OK ? BURRO_OK : error_prefix(err, "cannot pull %s", model_name_text(&parsed).text);
 }
 
 burro_status resolve_quantized_name(const char *name, const char *quantize, char **stored_name, burro_error *err)
 {
     *stored_name = NULL;
     model_name parsed;
+    quantize_mix mix = QUANTIZE_NONE;
     TRY(model_name_parse(str_from(name), &parsed, err));
-    if (quantize && *quantize)
-        return error_set(err, BURRO_UNSUPPORTED, "cannot quantize %s", name);
+    TRY(quantize_mix_parse(quantize, &mix, err));
+    const char *tag = parsed.parts[NAME_TAG], *wanted = quantize_mix_name(mix);
+    if (mix != QUANTIZE_NONE && strcasecmp(tag, wanted) != 0) {
+        if (!model_name_is_hub(&parsed))
+            return error_set(err, BURRO_INVALID, "cannot quantize %s: " ONLY_SAFETENSORS, name);
+        if (strcasecmp(tag, NAME_DEFAULT_TAG) != 0)
+            return error_set(err, BURRO_INVALID, "%s already has a tag, so it cannot be %s; give one or the other",
+                             name, wanted);
+        model_name_set(&parsed, NAME_TAG, str_from(wanted));
+    }
     *stored_name = str_copy(str_from(model_name_text(&parsed).text));
     return BURRO_OK;
 }
@@ -147,9 +159,36 @@ burro_status resolve_quantized_name(const char *name, const char *quantize, char
 static burro_status resolve_path(const char *path, const char *quantize, progress_sink progress, model_files *files,
                                  burro_error *err)
 {
-    (void)quantize, (void)progress, (void)err;
-    set_only_path(files, str_copy(str_from(path)));
+    quantize_mix mix = QUANTIZE_NONE;
+    TRY(quantize_mix_parse(quantize, &mix, err));
+    uv_fs_t request;
+    const int result = uv_fs_access(NULL, &request, path, R_OK, NULL);
+    uv_fs_req_cleanup(&request);
+    if (result < 0)
+        return error_from_errno(err, -result, "cannot open %s", path);
+
+    char *gguf = NULL;
+    if (path_inspect(path, NULL) == PATH_FOLDER) {
+        if (conversion_cache_get(path, mix, progress, &gguf, err) != BURRO_OK)
+            return error_prefix(err, "cannot convert %s", path);
+    } else if (mix != QUANTIZE_NONE) {
+        return error_set(err, BURRO_INVALID, "cannot quantize the file %s: " ONLY_SAFETENSORS, path);
+    } else {
+        gguf = str_copy(str_from(path));
+    }
+    set_only_path(files, gguf);
     return BURRO_OK;
+}
+
+static burro_status resolve_name(const char *name, progress_sink progress, model_files *files, burro_error *err)
+{
+    model_name parsed;
+    TRY(model_name_parse(str_from(name), &parsed, err));
+    const burro_status status = resolve_stored(name, files, err);
+    if (status != BURRO_NOT_FOUND || !model_name_is_hub(&parsed))
+        return status;
+    TRY(resolve_pull(name, progress, err));
+    return resolve_stored(name, files, err);
 }
 
 burro_status resolve_model(const char *model, const char *quantize, progress_sink progress, model_files *files,
@@ -160,12 +199,7 @@ burro_status resolve_model(const char *model, const char *quantize, progress_sin
         return resolve_path(model, quantize, progress, files, err);
     char *name = NULL;
     TRY(resolve_quantized_name(model, quantize, &name, err));
-    burro_status status = resolve_stored(name, files, err);
-    if (status == BURRO_NOT_FOUND) {
-        status = resolve_pull(name, progress, err);
-        if (status == BURRO_OK)
-            status = resolve_stored(name, files, err);
-    }
+    const burro_status status = resolve_name(name, progress, files, err);
     free(name);
     return status;
 }

@@ -1,0 +1,90 @@
+#include "base/work_folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/folder.h"
+#include "base/stage.h"
+
+#define LOCK_NAME ".lock"
+
+enum { POLL_MILLISECONDS = 50 };
+
+/* Whoever leaves removes the lock file, so a lock counts only if its file still has the name. */
+static bool is_still_named(int descriptor, const char *path)
+{
+    struct stat locked;
+    uv_stat_t named;
+    return fstat(descriptor, &locked) == 0 && path_inspect(path, &named) == PATH_FILE && locked.st_ino == named.st_ino;
+}
+
+/* Leaves `*lock` negative if it is worth trying again. */
+static burro_status try_lock(const char *folder, const char *lock_path, int *lock, burro_error *err)
+{
+    TRY(files_make_folder(folder, err));
+    const int descriptor = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+    if (descriptor < 0) {
+        const int number = errno;
+        struct stat link;
+        const bool was_removed = number == ENOENT && (lstat(folder, &link) != 0 || S_ISDIR(link.st_mode));
+        return was_removed ? BURRO_OK : error_from_errno(err, number, "cannot write in %s", folder);
+    }
+    const int refusal = flock(descriptor, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+    if (refusal == 0 && is_still_named(descriptor, lock_path)) {
+        *lock = descriptor;
+        return BURRO_OK;
+    }
+    close(descriptor);
+    return refusal == 0 || refusal == EWOULDBLOCK ? BURRO_OK : error_from_errno(err, refusal, "cannot lock %s", folder);
+}
+
+burro_status work_folder_enter(const char *path, const char *waiting, progress_sink progress, work_folder *folder,
+                               burro_error *err)
+{
+    *folder = (work_folder){.lock = -1};
+    char *lock_path = str_format("%s/" LOCK_NAME, path);
+    stage wait = stage_named(progress, waiting);
+    burro_status status = BURRO_OK;
+    while (status == BURRO_OK && (status = try_lock(path, lock_path, &folder->lock, err)) == BURRO_OK &&
+           folder->lock < 0) {
+        status = stage_report(&wait, err);
+        uv_sleep(POLL_MILLISECONDS);
+    }
+    free(lock_path);
+    if (status == BURRO_OK)
+        folder->path = str_copy(str_from(path));
+    return status;
+}
+
+static void remove_file(const work_folder *folder, const char *name)
+{
+    char *path = str_format("%s/%s", folder->path, name);
+    unlink(path);
+    free(path);
+}
+
+void work_folder_clear(const work_folder *folder, bool (*keep)(const void *user, const char *name), const void *user)
+{
+    folder_listing listing;
+    burro_error ignored; /* what is left only takes up room */
+    folder_list(folder->path, &listing, &ignored);
+    for (size_t i = 0; i < listing.count; i++)
+        if (strcmp(listing.names[i], LOCK_NAME) != 0 && !(keep && keep(user, listing.names[i])))
+            remove_file(folder, listing.names[i]);
+    folder_listing_free(&listing);
+}
+
+void work_folder_leave(work_folder *folder)
+{
+    if (!folder->path)
+        return;
+    remove_file(folder, LOCK_NAME);
+    close(folder->lock);
+    rmdir(folder->path);
+    free(folder->path);
+    folder->path = NULL;
+}
