@@ -69,7 +69,6 @@ class MockHub:
         self.next_page: str | None = None  # a link that every page of a listing gives
         self.files_url: str | None = None  # where downloads are redirected
         self.seconds_per_piece = 0.0  # slows downloads; a piece is 64 KiB
-        self.stalled = threading.Event()
         self.closing = threading.Event()
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.server.hub = self
@@ -99,7 +98,8 @@ class MockHub:
         return repo
 
     def add_folder(self, name, folder, **options):
-        return self.add_repo(name, {path.name: path.read_bytes() for path in sorted(folder.iterdir())}, **options)
+        files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+        return self.add_repo(name, files, **options)
 
     def fail(self, file_name, *faults):
         self.faults[file_name].extend(faults)
@@ -207,6 +207,5 @@ class Handler(BaseHTTPRequestHandler):
             if self.hub.seconds_per_piece:
                 time.sleep(self.hub.seconds_per_piece)
         if fault.stall_after is not None:
-            self.hub.stalled.set()
             self.hub.closing.wait()
         self.close_connection = len(sent) < len(body) or "Content-Length" in fault.headers

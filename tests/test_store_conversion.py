@@ -48,13 +48,16 @@ def change_last_weight(folder):
 
 
 def test_a_repository_is_converted_and_its_sources_removed(store, hub, folder):
-    needed = sorted(path.name for path in folder.iterdir())
+    (folder / "additional_chat_templates").mkdir()
+    (folder / "additional_chat_templates" / "tool_use.jinja").write_text("tools")
+    (folder / "chat_template.jinja").write_text("chat")
+    needed = sorted(str(path.relative_to(folder)) for path in folder.rglob("*.*"))
     for extra in ["README.md", "consolidated.safetensors", "pytorch_model.bin"]:
         (folder / extra).write_text("not needed")
     hub.add_folder("acme/tiny", folder)
     assert store.run("model", NAME).content == store.run("model", folder).content
     assert sorted(path for path, _ in hub.downloads) == needed
-    assert store.finished_files() == store.files() and len(store.files()) == 3
+    assert len(store.finished_files()) == 3 and not list(store.root.glob("blobs/burro-pull-*"))
 
     assert store.run("pull", NAME).code == OK and len(hub.downloads) == len(needed)
     change_last_weight(folder)

@@ -1,5 +1,6 @@
 #include "base/folder.h"
 
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/str.h"
 
@@ -36,6 +37,15 @@ path_kind path_inspect(const char *path, uv_stat_t *info)
     if (!found)
         return PATH_ABSENT;
     return S_ISREG(facts.st_mode) ? PATH_FILE : S_ISDIR(facts.st_mode) ? PATH_FOLDER : PATH_OTHER;
+}
+
+burro_status folder_make_for(const char *path, burro_error *err)
+{
+    const char *last_slash = strrchr(path, '/');
+    char *folder = str_copy((str_view){path, last_slash ? (size_t)(last_slash - path) : 0});
+    const burro_status status = files_make_folder(folder, err);
+    free(folder);
+    return status;
 }
 
 burro_status folder_check_space(const char *folder, uint64_t bytes, burro_error *err)

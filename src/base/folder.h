@@ -1,4 +1,4 @@
-/* Listing and measuring what is on the disk. */
+/* Listing, making and measuring what is on the disk. */
 #pragma once
 
 #include <uv.h>
@@ -17,6 +17,9 @@ typedef enum { PATH_ABSENT, PATH_FILE, PATH_FOLDER, PATH_OTHER } path_kind;
 
 /* Follows links. What cannot be reached counts as absent. `info` may be NULL. */
 path_kind path_inspect(const char *path, uv_stat_t *info);
+
+/* Makes the folder that `path` lies in, and its parents. */
+burro_status folder_make_for(const char *path, burro_error *err);
 
 /* Fails, naming both sizes, if the disk that holds `folder` has less than `bytes` free. */
 burro_status folder_check_space(const char *folder, uint64_t bytes, burro_error *err);

@@ -60,29 +60,39 @@ burro_status work_folder_enter(const char *path, const char *waiting, progress_s
     return status;
 }
 
-static void remove_file(const work_folder *folder, const char *name)
-{
-    char *path = str_format("%s/%s", folder->path, name);
-    unlink(path);
-    free(path);
-}
-
-void work_folder_clear(const work_folder *folder, bool (*keep)(const void *user, const char *name), const void *user)
+/* `path` is the work folder or one inside it. Links are removed, never followed. */
+static void clear_below(const work_folder *folder, const char *path, work_folder_filter *keep, const void *user)
 {
     folder_listing listing;
     burro_error ignored; /* what is left only takes up room */
-    folder_list(folder->path, &listing, &ignored);
-    for (size_t i = 0; i < listing.count; i++)
-        if (strcmp(listing.names[i], LOCK_NAME) != 0 && !(keep && keep(user, listing.names[i])))
-            remove_file(folder, listing.names[i]);
+    folder_list(path, &listing, &ignored);
+    for (size_t i = 0; i < listing.count; i++) {
+        char *inner = str_format("%s/%s", path, listing.names[i]);
+        const char *name = inner + strlen(folder->path) + 1;
+        struct stat info;
+        if (lstat(inner, &info) == 0 && S_ISDIR(info.st_mode)) {
+            clear_below(folder, inner, keep, user);
+            rmdir(inner);
+        } else if (strcmp(name, LOCK_NAME) != 0 && !(keep && keep(user, name))) {
+            unlink(inner);
+        }
+        free(inner);
+    }
     folder_listing_free(&listing);
+}
+
+void work_folder_clear(const work_folder *folder, work_folder_filter *keep, const void *user)
+{
+    clear_below(folder, folder->path, keep, user);
 }
 
 void work_folder_leave(work_folder *folder)
 {
     if (!folder->path)
         return;
-    remove_file(folder, LOCK_NAME);
+    char *lock_path = str_format("%s/" LOCK_NAME, folder->path);
+    unlink(lock_path);
+    free(lock_path);
     close(folder->lock);
     rmdir(folder->path);
     free(folder->path);

@@ -13,8 +13,9 @@ typedef struct {
 burro_status work_folder_enter(const char *path, const char *waiting, progress_sink progress, work_folder *folder,
                                burro_error *err);
 
-/* Removes each file for which `keep`, which may be NULL, does not return true. */
-void work_folder_clear(const work_folder *folder, bool (*keep)(const void *user, const char *name), const void *user);
+/* Removes each file, at any depth, unless `keep` returns true for its relative path. `keep` may be NULL. */
+typedef bool work_folder_filter(const void *user, const char *name);
+void work_folder_clear(const work_folder *folder, work_folder_filter *keep, const void *user);
 
 /* Also removes the folder if it is empty. Does nothing after a failed entry. */
 void work_folder_leave(work_folder *folder);

@@ -30,9 +30,11 @@ static burro_status take_fingerprint(const char *folder, digest *source, burro_e
     TRY(folder_list(folder, &listing, err));
     hasher fingerprint = conversion_fingerprint_start();
     for (size_t i = 0; i < listing.count; i++)
-        if (conversion_reads_weights(listing.names[i]) || conversion_reads_description(listing.names[i]))
+        if (conversion_reads_weights(listing.names[i]))
             add_file(&fingerprint, folder, listing.names[i]);
     folder_listing_free(&listing);
+    for (const char *const *name = conversion_descriptions; *name; name++)
+        add_file(&fingerprint, folder, *name);
     *source = hasher_finish(&fingerprint);
     return BURRO_OK;
 }

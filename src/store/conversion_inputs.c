@@ -3,6 +3,21 @@
 /* Every release converts afresh. Raise the revision when the converter's output changes between releases. */
 static const char converter_version[] = BURRO_VERSION " revision 1";
 
+const char *const conversion_descriptions[] = {
+    CONVERSION_CONFIG,
+    CONVERSION_INDEX,
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer.model",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "additional_chat_templates/tool_use.jinja",
+    NULL,
+};
+
 bool conversion_reads_weights(const char *name)
 {
     return name[0] != '.' && !strchr(name, '/') && str_ends_with(str_from(name), str_from(".safetensors"));
@@ -10,14 +25,8 @@ bool conversion_reads_weights(const char *name)
 
 bool conversion_reads_description(const char *name)
 {
-    static const char *const names[] = {
-        CONVERSION_CONFIG,         CONVERSION_INDEX,    "generation_config.json",
-        "tokenizer.json",          "tokenizer.model",   "tokenizer_config.json",
-        "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
-        "chat_template.json",      "vocab.json",        "merges.txt",
-    };
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name, names[i]) == 0)
+    for (const char *const *known = conversion_descriptions; *known; known++)
+        if (strcmp(name, *known) == 0)
             return true;
     return false;
 }

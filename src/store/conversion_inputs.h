@@ -7,10 +7,12 @@
 #define CONVERSION_WEIGHTS "model.safetensors"
 #define CONVERSION_INDEX "model.safetensors.index.json"
 
-/* Whether the converter may read the file `name` of a folder: as weights, or as one of the small files beside them.
- * Neither holds for a name with a slash or a leading dot. */
-bool conversion_reads_weights(const char *name);
+/* The small files that the converter may read, relative to the folder. Ends with NULL. */
+extern const char *const conversion_descriptions[];
 bool conversion_reads_description(const char *name);
+
+/* Whether it may read the file `name` as weights. Never so for a name with a slash or a leading dot. */
+bool conversion_reads_weights(const char *name);
 
 /* Starts a fingerprint with the converter's version. */
 hasher conversion_fingerprint_start(void);

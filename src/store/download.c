@@ -85,6 +85,7 @@ static burro_status complete(http_client *client, const char *url, const blob_id
 burro_status download_file(http_client *client, const char *url, const blob_id *expected, const char *path,
                            stage *progress, burro_error *err)
 {
+    TRY(folder_make_for(path, err));
     uv_stat_t left;
     path_inspect(path, &left);
     partial_file partial = {.path = path, .progress = progress};

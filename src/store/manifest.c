@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/files.h"
+#include "base/folder.h"
 #include "base/limits.h"
 #include "base/os.h"
 #include "base/utf8.h"
@@ -111,13 +112,10 @@ static char *compose(const manifest *previous, const blob_id *config, const blob
     return text;
 }
 
-static burro_status write_staged(staged_file *file, const char *text, char *path, burro_error *err)
+static burro_status write_staged(staged_file *file, const char *text, const char *path, burro_error *err)
 {
     TRY(staged_file_write(file, text, strlen(text), err));
-    char *last_slash = strrchr(path, '/');
-    *last_slash = '\0';
-    TRY(files_make_folder(path, err));
-    *last_slash = '/';
+    TRY(folder_make_for(path, err));
     return staged_file_commit(file, path, err);
 }
 
