@@ -22,18 +22,28 @@ class Peer:
     version: str
     folder: str
     tools: tuple[str, ...]
+    lacks_build_info: bool = False  # its archive leaves out the script that writes the version stamp
 
 
 PEERS = {
     "llama.cpp": Peer(
         "llama-cpp-python", "0.3.38", "llama.cpp", ("llama-bench", "llama-batched-bench", "llama-quantize")
     ),
-    "ik_llama.cpp": Peer("ik-llama-cpp-python", "0.1.5", "ik_llama.cpp", ("llama-bench", "llama-batched-bench")),
+    "ik_llama.cpp": Peer(
+        "ik-llama-cpp-python",
+        "0.1.5",
+        "ik_llama.cpp",
+        ("llama-bench", "llama-batched-bench", "llama-sweep-bench"),
+        lacks_build_info=True,
+    ),
 }
 FLAGS = {
     "native": ["-DGGML_NATIVE=ON"],
     "avx2": ["-DGGML_NATIVE=OFF", "-DGGML_AVX=ON", "-DGGML_AVX2=ON", "-DGGML_FMA=ON", "-DGGML_F16C=ON"],
 }
+BUILD_INFO_SCRIPT = """set(BUILD_NUMBER 0)
+configure_file(common/build-info.cpp.in common/build-info.cpp)
+"""
 COMMON_FLAGS = [
     "-GNinja",
     "-DCMAKE_BUILD_TYPE=Release",
@@ -61,6 +71,7 @@ def source(name: str) -> Path:
             urllib.request.urlopen(urllib.parse.urljoin(page, link)) as reply,
             tarfile.open(fileobj=reply, mode="r|gz") as archive,
         ):
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12 has no filters
             archive.extractall(partial)
         (partial / stem).rename(root / stem)
         partial.rmdir()
@@ -71,9 +82,12 @@ def build(name: str, variant: str = "native", targets: tuple[str, ...] = ()) -> 
     """Builds `targets` (by default the peer's benchmark tools) and returns the folder that holds them."""
     tree = source(name)
     out = tree / f"build-{variant}"
+    if PEERS[name].lacks_build_info:
+        (tree / "common/cmake").mkdir(exist_ok=True)
+        (tree / "common/cmake/build-info-gen-cpp.cmake").write_text(BUILD_INFO_SCRIPT)
     if not (out / "build.ninja").exists():
         subprocess.run(["cmake", "-S", tree, "-B", out, *COMMON_FLAGS, *FLAGS[variant]], check=True, stdout=sys.stderr)
-    jobs = str(os.cpu_count() or 1)
+    jobs = str(len(os.sched_getaffinity(0)))
     subprocess.run(["ninja", "-C", out, "-j", jobs, *(targets or PEERS[name].tools)], check=True, stdout=sys.stderr)
     return out / "bin"
 

@@ -1,0 +1,212 @@
+"""Time burro, llama.cpp and ik_llama.cpp side by side, and print each ratio beside its bar as Markdown."""
+
+import argparse
+import os
+import platform
+import re
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from pathlib import Path
+
+import peers
+import shape_gguf
+import start_up
+from contenders import Burro, Case, Contender, IkLlamaCpp, Job, LlamaCpp, run
+
+AVX2_PROMPT_BAR = 1.2
+FIRST_TOKEN_SECONDS = 0.6
+
+
+@dataclass(frozen=True)
+class Model:
+    shape_name: str
+    file_type: str = "q4_k_m"
+    layers: int = 0  # fewer than the real model's, to fit a small machine
+
+    @property
+    def name(self) -> str:
+        return f"{self.shape_name}{f'-{self.layers}l' if self.layers else ''}-{self.file_type}"
+
+    @property
+    def shape(self) -> shape_gguf.Shape:
+        shape = shape_gguf.SHAPES[self.shape_name]
+        return replace(shape, layers=self.layers or shape.layers)
+
+    def file(self) -> Path:
+        path = peers.CACHE.resolve() / "models" / f"{self.name}.gguf"
+        if not path.exists():
+            print(f"writing {path}", file=sys.stderr)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shape_gguf.write(path, self.shape_name, self.shape, self.file_type)
+        return path
+
+
+@dataclass(frozen=True)
+class Row:
+    model: Model
+    case: Case
+    bar: float  # burro's rate over the best peer's
+    only_against: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.model.name} {self.case.name}"
+
+
+def rows_of(model: Model, bars: dict[str, float], only_against: str | None = None) -> list[Row]:
+    return [Row(model, Case.parse(case), bar, only_against) for case, bar in bars.items()]
+
+
+LLAMA_1B, LLAMA_8B = Model("llama-1b"), Model("llama-8b")
+ROWS = [
+    *rows_of(LLAMA_1B, {"pp512": 1.5, "tg32": 1, "pp1": 1, "pp7": 1, "pp33": 1, "pp100": 1}),
+    *rows_of(LLAMA_1B, {"pp512@8192": 2, "tg32@8192": 1.6}),
+    *rows_of(LLAMA_1B, {"tg8x8": 3.5}, only_against="llama.cpp"),
+    *(row for kind in ("q8_0", "q4_0", "f16") for row in rows_of(Model("llama-1b", kind), {"pp512": 1, "tg32": 1})),
+    *rows_of(LLAMA_8B, {"pp512": 1.5, "tg16": 1}),
+    *rows_of(Model("qwen3-0.6b"), {"pp512": 1.5, "tg32": 1.3}),
+    *rows_of(Model("qwen3-30b-a3b", layers=12), {"pp512": 1.5, "tg32": 1.2}),
+]
+START_UP_ROW = f"{LLAMA_1B.name} start-up"
+
+Rates = dict[tuple[Row, str], list[float]]
+
+
+def measure(rows: list[Row], contenders: list[Contender], threads: int, rounds: int, repeat: int) -> Rates:
+    """Machines drift, so the contenders take turns at each job, in an order that reverses every round."""
+    groups = defaultdict(list)
+    for row in rows:
+        is_long = row.case.tokens >= 512 and row.case.depth == 0
+        groups[row.model, row.case.depth, row.case.sequences, is_long].append(row)
+    rates: Rates = defaultdict(list)
+    for (model, depth, _, is_long), group in groups.items():
+        cases = tuple(row.case for row in group)
+        job = Job(model.file(), cases, threads, repeat or (1 if is_long or depth else 3))
+        for turn in range(rounds or (1 if depth or (model == LLAMA_8B and is_long) else 2)):
+            for contender in reversed(contenders) if turn % 2 else contenders:
+                samples = contender.measure(job)
+                for row in group:
+                    rate = statistics.median(samples[row.case])
+                    rates[row, contender.name].append(rate)
+                    print(f"{row.name}, round {turn + 1}, {contender.name}: {rate:.1f}", file=sys.stderr)
+    return rates
+
+
+def print_table(header: list[str], lines: list[list[str]]) -> None:
+    print()
+    for cells in (header, ["---"] * len(header), *lines):
+        print(f"| {' | '.join(cells)} |")
+
+
+def verdict(is_met: bool) -> str:
+    return "yes" if is_met else "**no**"
+
+
+def print_rates(rows: list[Row], names: list[str], rates: Rates) -> None:
+    lines = []
+    for row in rows:
+        medians = {name: statistics.median(rates[row, name]) for name in names}
+        ratio = medians["burro"] / max(
+            medians[name] for name in ([row.only_against] if row.only_against else names[1:])
+        )
+        bar = f"{row.bar:g}x {row.only_against or ''}".strip()
+        figures = [f"{rate:.1f}" for rate in medians.values()]
+        lines.append([row.model.name, row.case.name, *figures, f"{ratio:.2f}x", bar, verdict(ratio >= row.bar)])
+    print_table(["Model", "Case, tokens/s", *names, "Ratio", "Bar", "Met"], lines)
+
+
+def print_start_up(burro: Path, model: Model, repeat: int) -> None:
+    file, shape = model.file(), model.shape
+    runs = [start_up.measure(burro, file) for _ in range(repeat + 1)][1:]  # the first brings the file into the cache
+    seconds, peak = statistics.median(r.seconds for r in runs), max(r.peak_bytes for r in runs)
+    kv_bytes = len(start_up.PROMPT) * shape.layers * 2 * shape.kv_heads * shape.head_dim * 2
+    allowed = 1.1 * file.stat().st_size + kv_bytes + 150e6
+    print_table(
+        [f"`burro run` on {model.name}", "Measured", "At most", "Met"],
+        [
+            ["First token", f"{seconds:.2f} s", f"{FIRST_TOKEN_SECONDS} s", verdict(seconds <= FIRST_TOKEN_SECONDS)],
+            ["Peak memory", f"{peak / 1e6:.0f} MB", f"{allowed / 1e6:.0f} MB", verdict(peak <= allowed)],
+        ],
+    )
+
+
+def held_to_avx2(row: Row) -> Row:
+    return replace(row, bar=min(row.bar, AVX2_PROMPT_BAR if row.case.is_prompt else 1))
+
+
+def cpu_field(name: str) -> str:
+    match = re.search(rf"^{name}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return match[1] if match else ""
+
+
+def build_peers(avx2: bool) -> list[Contender]:
+    has_more_than_avx2 = not {"avx512f", "avx_vnni"}.isdisjoint(cpu_field("flags").split())
+    variant = "avx2" if avx2 and has_more_than_avx2 else "native"
+    llama, ik = peers.build("llama.cpp", variant), peers.build("ik_llama.cpp", variant)
+    return [LlamaCpp(llama), IkLlamaCpp(ik, repack=False), IkLlamaCpp(ik, repack=True)]
+
+
+def physical_cores() -> int:
+    topology = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    return len({Path(topology.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)})
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", help="rows whose names contain one of these; * and ? are wildcards")
+    parser.add_argument("--list", action="store_true", help="print the names of the rows and stop")
+    parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2")
+    parser.add_argument("--threads", type=int, default=physical_cores(), help="default: one for each core")
+    parser.add_argument("--rounds", type=int, default=0, help="default: 2, but 1 at depth and for llama-8b's prompt")
+    parser.add_argument("--repeat", type=int, default=0, help="in each round; default: 3, but 1 at depth and for pp512")
+    parser.add_argument("--shape", choices=shape_gguf.SHAPES, help="run the rows on this shape instead")
+    parser.add_argument("--burro", type=Path, default=Path(__file__).parent.parent / "build" / "burro")
+    return parser.parse_args()
+
+
+def compare(args: argparse.Namespace) -> None:
+    def on_shape(model: Model) -> Model:
+        return Model(args.shape, model.file_type) if args.shape else model
+
+    names = [*(row.name for row in ROWS), START_UP_ROW]
+    chosen = [name for name in names if any(fnmatch(name, f"*{pattern.lower()}*") for pattern in args.patterns or [""])]
+    if not chosen:
+        raise RuntimeError(f"no row matches {' or '.join(args.patterns)}; --list shows the rows")
+    if args.list:
+        print("\n".join(chosen))
+        return
+    rows = list(dict.fromkeys(replace(row, model=on_shape(row.model)) for row in ROWS if row.name in chosen))
+    if args.avx2:
+        os.environ["BURRO_KERNELS"] = "avx2"
+        rows = [held_to_avx2(row) for row in rows]
+
+    burro = Burro(args.burro.resolve())
+    version = run([burro.program, "--version"]).stdout.strip()
+    print(f"{cpu_field('model name') or platform.machine()}; {version}.")
+    if rows:
+        contenders = [burro, *build_peers(args.avx2)]
+        rates = measure(rows, contenders, args.threads, args.rounds, args.repeat)
+        sources = ", ".join(f"{name} from {peer.package} {peer.version}" for name, peer in peers.PEERS.items())
+        held = ", all held to AVX2" if args.avx2 else ""
+        print(f"{args.threads} threads{held}; burro's {burro.tier} kernels; {sources}.")
+        print_rates(rows, [contender.name for contender in contenders], rates)
+    if START_UP_ROW in chosen:
+        print_start_up(burro.program, on_shape(LLAMA_1B), args.repeat or 5)
+
+
+def main() -> None:
+    args = parse_arguments()
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["BURRO_HOME"] = home
+        try:
+            compare(args)
+        except (OSError, RuntimeError) as error:
+            sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()

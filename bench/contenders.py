@@ -1,0 +1,146 @@
+"""How each contender is asked for a rate: flash attention on, fp16 KV, the same threads and random tokens."""
+
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Case:
+    """A case as `burro bench` names it: pp512 or tg32, then optionally @DEPTH and xSEQUENCES."""
+
+    name: str
+    is_prompt: bool
+    tokens: int
+    depth: int
+    sequences: int
+
+    @staticmethod
+    def parse(name: str) -> "Case":
+        match = re.fullmatch(r"(pp|tg)(\d+)(?:@(\d+))?(?:x(\d+))?", name)
+        if not match:
+            raise ValueError(f"{name} is not a case")
+        return Case(name, match[1] == "pp", int(match[2]), int(match[3] or 0), int(match[4] or 1))
+
+
+@dataclass(frozen=True)
+class Job:
+    """What one start of a contender measures. The cases share their depth and number of sequences."""
+
+    model: Path
+    cases: tuple[Case, ...]
+    threads: int
+    repeat: int
+
+
+Samples = dict[Case, list[float]]  # tokens per second
+
+
+class Contender(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def measure(self, job: Job) -> Samples: ...
+
+
+def run(command: Sequence[object]) -> subprocess.CompletedProcess[str]:
+    with tempfile.TemporaryDirectory() as folder:  # ik_llama.cpp leaves logs where it runs
+        result = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True, errors="replace")
+    if result.returncode != 0:
+        raise RuntimeError(f"{' '.join(result.args)} ended with status {result.returncode}:\n{result.stderr[-2000:]}")
+    return result
+
+
+@dataclass
+class Burro:
+    program: Path
+    name: str = "burro"
+    tier: str = "unknown"
+
+    def measure(self, job: Job) -> Samples:
+        options = ["--device", "cpu", "--threads", job.threads, "--repeat", job.repeat, "--json"]
+        cases = [word for case in job.cases for word in ("--case", case.name)]
+        report = json.loads(run([self.program, "bench", job.model, *options, *cases]).stdout)
+        self.tier = report["tier"]
+        return {Case.parse(result["case"]): [result["tokens_per_second"]] for result in report["results"]}
+
+
+def lengths(job: Job, is_prompt: bool) -> list[int]:
+    return [case.tokens for case in job.cases if case.is_prompt == is_prompt]
+
+
+def commas(numbers: list[int]) -> str:
+    return ",".join(map(str, numbers)) or "0"
+
+
+def run_tool(program: Path, job: Job, options: Sequence[object]) -> subprocess.CompletedProcess[str]:
+    return run([program, "-m", job.model, "-t", job.threads, "-ctk", "f16", "-ctv", "f16", *options])
+
+
+def llama_bench(tools: Path, job: Job, options: Sequence[object]) -> Samples:
+    cases = ["-p", commas(lengths(job, True)), "-n", commas(lengths(job, False))]
+    report = json.loads(run_tool(tools / "llama-bench", job, [*cases, "-r", job.repeat, "-o", "json", *options]).stdout)
+    rates = {(test["n_prompt"] > 0, test["n_prompt"] or test["n_gen"]): test["samples_ts"] for test in report}
+    return {case: rates[case.is_prompt, case.tokens] for case in job.cases}
+
+
+def table_rows(result: subprocess.CompletedProcess[str]) -> list[list[float]]:
+    rows = re.findall(r"\|(?: *[\d.]+ *\|){7,}", result.stdout + result.stderr)
+    return [[float(cell) for cell in row.strip("|").split("|")] for row in rows]
+
+
+def batched_bench(tools: Path, job: Job, options: Sequence[object]) -> Samples:
+    """Each sequence needs a prompt, so it gets one token. The first run is a warm-up."""
+    sequences, prompt = job.cases[0].sequences, max(job.cases[0].depth, 1)
+    context = sequences * (prompt + max(lengths(job, False)))
+    sizes = ["-npp", prompt, "-ntg", commas(lengths(job, False)), "-npl", commas([sequences] * (job.repeat + 1))]
+    rows = table_rows(run_tool(tools / "llama-batched-bench", job, ["-c", context, *sizes, *options]))
+    tokens_column, rate_column = 1, 7
+    return {case: [row[rate_column] for row in rows if row[tokens_column] == case.tokens][1:] for case in job.cases}
+
+
+def sweep_bench(tools: Path, job: Job, options: Sequence[object]) -> Samples:
+    """Fills the cache a batch at a time, and times that batch and a generation once at every depth on the way."""
+    depth, batch = job.cases[0].depth, max(lengths(job, True), default=512)
+    sizes = ["-c", depth + batch, "-ub", batch, "-n", max(lengths(job, False), default=1)]
+    rows = table_rows(run_tool(tools / "llama-sweep-bench", job, [*sizes, *options]))
+    depth_column, prompt_column, generation_column = 2, 4, 6
+    (row,) = (row for row in rows if row[depth_column] == depth)
+    return {case: [row[prompt_column if case.is_prompt else generation_column]] for case in job.cases}
+
+
+@dataclass(frozen=True)
+class LlamaCpp:
+    tools: Path
+    name: str = "llama.cpp"
+
+    def measure(self, job: Job) -> Samples:
+        if job.cases[0].sequences > 1:
+            return batched_bench(self.tools, job, ["-fa", "on"])
+        # It fills the cache once and restores a copy for each case and repeat. Its warm-up is the whole prompt, which
+        # for a long one doubles the wait; the weights are already resident by then.
+        warm_up = ["--no-warmup"] if all(case.tokens >= 512 for case in job.cases) else []
+        return llama_bench(self.tools, job, ["-fa", "on", "-d", job.cases[0].depth, *warm_up])
+
+
+@dataclass(frozen=True)
+class IkLlamaCpp:
+    tools: Path
+    repack: bool
+
+    @property
+    def name(self) -> str:
+        return f"ik -rtr {self.repack:d}"
+
+    def measure(self, job: Job) -> Samples:
+        options = ["-fa", "on", *(["-rtr"] if self.repack else [])]
+        if job.cases[0].sequences > 1:
+            return batched_bench(self.tools, job, options)
+        if job.cases[0].depth > 0:  # its llama-bench cannot time a prompt at depth
+            return sweep_bench(self.tools, job, options)
+        return llama_bench(self.tools, job, ["-fa", 1, "-rtr", int(self.repack)])
