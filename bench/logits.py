@@ -45,7 +45,9 @@ def from_transformers(folder: Path, tokens: Sequence[int]) -> Floats:
     import torch
     import transformers
 
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, experts_implementation="eager"
+    )
     with torch.no_grad():
         return np.asarray(model(torch.tensor([list(tokens)])).logits[0], np.float32)
 

@@ -4,12 +4,12 @@
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 static const tensor_rule llama_model[] = {
-    {"norm", "output_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS},
+    {"norm", "output_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, 0, ROLE_NORM},
     {0},
 };
 
 static const tensor_rule llama_layer[] = {
-    {"input_layernorm", "attn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS},
+    {"input_layernorm", "attn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, 0, ROLE_NORM},
     {"self_attn.q_proj", "attn_q", EXTENT_QUERIES, EXTENT_WIDTH, PART_ALWAYS, PART_QKV_BIAS, ROLE_PLAIN,
      LAYOUT_ROTATED},
     {"self_attn.k_proj", "attn_k", EXTENT_KEYS, EXTENT_WIDTH, PART_ALWAYS, PART_QKV_BIAS, ROLE_KEY, LAYOUT_ROTATED},
@@ -18,7 +18,7 @@ static const tensor_rule llama_layer[] = {
     {"self_attn.k_norm", "attn_k_norm", EXTENT_HEAD, EXTENT_NONE, PART_QK_NORM},
     {"self_attn.o_proj", "attn_output", EXTENT_WIDTH, EXTENT_QUERIES, PART_ALWAYS, PART_OUTPUT_BIAS,
      ROLE_ATTENTION_OUTPUT},
-    {"post_attention_layernorm", "ffn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS},
+    {"post_attention_layernorm", "ffn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, 0, ROLE_NORM},
     {"mlp.gate_proj", "ffn_gate", EXTENT_FEED_FORWARD, EXTENT_WIDTH, PART_DENSE, PART_MLP_BIAS},
     {"mlp.up_proj", "ffn_up", EXTENT_FEED_FORWARD, EXTENT_WIDTH, PART_DENSE, PART_MLP_BIAS},
     {"mlp.down_proj", "ffn_down", EXTENT_WIDTH, EXTENT_FEED_FORWARD, PART_DENSE, PART_MLP_BIAS, ROLE_DOWN},
@@ -53,16 +53,16 @@ static const family_scheme llama_scheme = {
 
 static const tensor_rule gpt2_model[] = {
     {"wpe", "position_embd", EXTENT_CONTEXT, EXTENT_WIDTH, PART_ALWAYS, 0, ROLE_EXACT},
-    {"ln_f", "output_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, PART_ALWAYS},
+    {"ln_f", "output_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, PART_ALWAYS, ROLE_NORM},
     {0},
 };
 
 static const tensor_rule gpt2_layer[] = {
-    {"ln_1", "attn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, PART_ALWAYS},
+    {"ln_1", "attn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, PART_ALWAYS, ROLE_NORM},
     {"attn.c_attn", "attn_qkv", EXTENT_QKV, EXTENT_WIDTH, PART_ALWAYS, PART_ALWAYS, ROLE_VALUE, LAYOUT_TRANSPOSED},
     {"attn.c_proj", "attn_output", EXTENT_WIDTH, EXTENT_WIDTH, PART_ALWAYS, PART_ALWAYS, ROLE_ATTENTION_OUTPUT,
      LAYOUT_TRANSPOSED},
-    {"ln_2", "ffn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, PART_ALWAYS},
+    {"ln_2", "ffn_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS, PART_ALWAYS, ROLE_NORM},
     {"mlp.c_fc", "ffn_up", EXTENT_FEED_FORWARD, EXTENT_WIDTH, PART_ALWAYS, PART_ALWAYS, ROLE_PLAIN, LAYOUT_TRANSPOSED},
     {"mlp.c_proj", "ffn_down", EXTENT_WIDTH, EXTENT_FEED_FORWARD, PART_ALWAYS, PART_ALWAYS, ROLE_DOWN,
      LAYOUT_TRANSPOSED},

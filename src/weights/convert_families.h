@@ -38,10 +38,12 @@ typedef enum {
     LAYOUT_EXPERTS,    /* a matrix for each expert */
 } source_layout;
 
-/* Decides a matrix's type under each mix. */
+/* Decides how a matrix is quantised. */
 typedef enum {
     ROLE_PLAIN,
     ROLE_EXACT, /* always F32 */
+    ROLE_NORM,  /* what the next plain, key, value and logits matrices read */
+    ROLE_EMBEDDING,
     ROLE_KEY,
     ROLE_VALUE,
     ROLE_ATTENTION_OUTPUT,

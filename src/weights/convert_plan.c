@@ -12,7 +12,8 @@ typedef struct {
     gguf_writer *writer;
     convert_plan *plan;
     const char *model_prefix;
-    bool *used; /* for each of the sources */
+    const safetensor *gains; /* of the latest norm */
+    bool *used;              /* for each of the sources */
     burro_error *err;
 } planner;
 
@@ -97,8 +98,11 @@ static void add_target(planner *p, const char *name, tensor_shape shape, size_t 
         if (p->mix != QUANTIZE_NONE)
             type = quantize_mix_type(p->mix, p->config, role, layer, pieces->columns);
     }
-    for (size_t i = 0; i < count; i++)
+    const bool reads_norm = role == ROLE_PLAIN || role == ROLE_KEY || role == ROLE_VALUE || role == ROLE_LOGITS;
+    for (size_t i = 0; i < count; i++) {
         pieces[i].type = type;
+        pieces[i].gains = reads_norm && shape.dimensions > 1 ? p->gains : NULL;
+    }
     pieces[count - 1].padding = -weights_bytes(type, count * pieces->rows * pieces->columns) % GGUF_DEFAULT_ALIGNMENT;
 
     size_t innermost_first[COUNT_OF(shape.extents)] = {0};
@@ -145,6 +149,8 @@ static burro_status plan_tensor(planner *p, const rule_scope *scope, const tenso
     TRY(take_source(p, name_of("%s%s.%s", scope->source.text, rule->source, suffix).text,
                     piece.transposed ? (tensor_shape){2, {piece.columns, piece.rows}} : shape, &piece.source));
     piece.data = piece.source->data;
+    if (rule->role == ROLE_NORM && !bias)
+        p->gains = piece.source;
     add_piece(p->plan, piece);
     add_target(p, name_of("%s%s.%s", scope->target.text, rule->target, suffix).text, shape, p->plan->count - 1,
                rule->role, scope->layer);
@@ -189,7 +195,7 @@ static burro_status plan_embedding(planner *p)
         .target = "token_embd",
         .rows = EXTENT_VOCABULARY,
         .columns = EXTENT_WIDTH,
-        .role = tied ? ROLE_LOGITS : ROLE_PLAIN,
+        .role = tied ? ROLE_LOGITS : ROLE_EMBEDDING,
     };
     TRY(plan_tensor(p, &scope, &rule, false));
     rule.source = "lm_head";
@@ -224,8 +230,9 @@ static burro_status plan_model(planner *p)
         if (str_starts_with(str_from(p->sources->tensors[i].name), str_from(scheme->layer_prefix)))
             p->model_prefix = "";
     }
-    TRY(plan_embedding(p));
+
     TRY(plan_rules(p, &(rule_scope){.source = name_of("%s", p->model_prefix)}, scheme->model_rules));
+    TRY(plan_embedding(p));
     for (size_t i = 0; i < p->config->layers; i++) {
         const rule_scope layer = {name_of("%s%s%zu.", p->model_prefix, scheme->layer_prefix, i), name_of("blk.%zu.", i),
                                   i};

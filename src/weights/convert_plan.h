@@ -8,7 +8,8 @@
  * each. */
 typedef struct {
     const safetensor *source;
-    const char *data; /* within the source */
+    const char *data;        /* within the source */
+    const safetensor *gains; /* of the norm whose output the matrix reads, or NULL */
     size_t rows, columns;
     weight_type type;
     bool transposed;    /* the source is [columns][rows] */

@@ -13,6 +13,7 @@ typedef struct {
     const convert_piece *piece;
     size_t first_row, rows;
     char *bytes, *gathered;
+    float *importance;
     bool done, valid;
 } job;
 
@@ -61,13 +62,27 @@ static void gather_rows(const job *work, char *out)
     }
 }
 
-static void run_job(job *work)
+static const float *find_importance(const job *work)
+{
+    const safetensor *gains = work->piece->gains;
+    if (!gains)
+        return NULL;
+    memcpy(work->gathered, gains->data, gains->bytes);
+    quantize(&(float_matrix){gains->type, work->gathered, 1, gains->shape[0], NULL}, TYPE_F32, work->importance);
+    quantize_importance_from_gains(work->importance, gains->shape[0]);
+    return work->importance;
+}
+
+static bool run_job(const job *work)
 {
     const convert_piece *piece = work->piece;
-    const bool copied = piece->type == piece->source->type;
-    gather_rows(work, copied ? work->bytes : work->gathered);
-    work->valid =
-        copied || quantize(piece->source->type, work->gathered, work->rows * piece->columns, piece->type, work->bytes);
+    if (piece->type == piece->source->type) {
+        gather_rows(work, work->bytes);
+        return true;
+    }
+    const float_matrix rows = {piece->source->type, work->gathered, work->rows, piece->columns, find_importance(work)};
+    gather_rows(work, work->gathered);
+    return quantize(&rows, piece->type, work->bytes);
 }
 
 /* Waits for room in the ring. NULL when there is nothing more to do. Call it with the lock held. */
@@ -92,7 +107,7 @@ static void work_until_stopped(void *shared)
     uv_mutex_lock(&line->lock);
     for (job *work = start_job(line); work; work = start_job(line)) {
         uv_mutex_unlock(&line->lock);
-        run_job(work);
+        work->valid = run_job(work);
         uv_mutex_lock(&line->lock);
         work->done = true;
         uv_cond_signal(&line->job_done);
@@ -184,13 +199,14 @@ burro_status convert_stream(const convert_plan *plan, byte_sink out, progress_si
     const size_t cores = uv_available_parallelism(), workers = MIN_OF(cores, MAX_WORKERS);
     const size_t buffer_size = (JOB_WEIGHTS + widest) * sizeof(float) + GGUF_DEFAULT_ALIGNMENT;
     pipeline line = {.plan = plan, .ring_size = workers * JOBS_PER_WORKER};
-    char *buffers = memory_allocate(2 * line.ring_size, buffer_size, "the conversion's buffers", err);
+    char *buffers = memory_allocate(3 * line.ring_size, buffer_size, "the conversion's buffers", err);
     if (!buffers)
         return err->status;
     line.ring = xcalloc(line.ring_size, sizeof *line.ring);
     for (size_t i = 0; i < line.ring_size; i++) {
-        line.ring[i].bytes = buffers + 2 * i * buffer_size;
+        line.ring[i].bytes = buffers + 3 * i * buffer_size;
         line.ring[i].gathered = line.ring[i].bytes + buffer_size;
+        line.ring[i].importance = (float *)(line.ring[i].gathered + buffer_size);
     }
     const burro_status status = run_pipeline(&line, workers, out, progress, event, err);
     free(line.ring);

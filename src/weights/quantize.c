@@ -2,6 +2,7 @@
 #include "weights/quantize.h"
 
 #include <assert.h>
+#include <math.h>
 
 #include "base/compiler.h"
 #include "base/half.h"
@@ -108,12 +109,12 @@ typedef struct {
 
 /* Q8_0 leaves out -128, which kernels that move a weight's sign to the activation cannot take. */
 static const encoder encoders[] = {
-    [TYPE_Q5_0] = {pack_q5_0, {32, 1, -16, 15, FP16_MOST_UNITS, OFFSET_NONE, -1.25F, 0.25F, 0, 9, 1}},
-    [TYPE_Q5_1] = {pack_q5_1, {32, 1, 0, 31, FP16_MOST_UNITS, OFFSET_ANY, -0.5F, 0.5F, 0.25F, 4, 3}},
-    [TYPE_Q8_0] = {pack_q8_0, {32, 1, -127, 127, FP16_MOST_UNITS, OFFSET_NONE, -1.5F, 0.5F, 0, 4, 1}},
-    [TYPE_Q4_K] = {pack_q4_k, {32, 8, 0, 15, 63, OFFSET_NEGATIVE, -0.6F, 0.3F, 0.17F, 6, 3}},
-    [TYPE_Q5_K] = {pack_q5_k, {32, 8, 0, 31, 63, OFFSET_NEGATIVE, -1.2F, 0.6F, 0.3F, 5, 3}},
-    [TYPE_Q6_K] = {pack_q6_k, {16, 16, -32, 31, 127, OFFSET_NONE, -3.3F, 0.3F, 0, 14, 1}},
+    [TYPE_Q5_0] = {pack_q5_0, {32, 1, -16, 15, FP16_MOST_UNITS, OFFSET_NONE, -1.25F, 0.25F, 0, 9, 1, 0}},
+    [TYPE_Q5_1] = {pack_q5_1, {32, 1, 0, 31, FP16_MOST_UNITS, OFFSET_ANY, -1, 0.5F, 0.3F, 5, 3, 1}},
+    [TYPE_Q8_0] = {pack_q8_0, {32, 1, -127, 127, FP16_MOST_UNITS, OFFSET_NONE, -2, 1, 0, 3, 1, 0}},
+    [TYPE_Q4_K] = {pack_q4_k, {32, 8, 0, 15, 63, OFFSET_NEGATIVE, -0.6F, 0.3F, 0.2F, 6, 4, 1}},
+    [TYPE_Q5_K] = {pack_q5_k, {32, 8, 0, 31, 63, OFFSET_NEGATIVE, -1.2F, 0.55F, 0.25F, 5, 4, 1}},
+    [TYPE_Q6_K] = {pack_q6_k, {16, 16, -32, 31, 127, OFFSET_NONE, -4.2F, 0.3F, 0, 17, 1, 0}},
 };
 
 /* Widens a whole tile, and says whether fp16 could hold all of it. */
@@ -135,7 +136,7 @@ static bool widen_tile(weight_type type, const void *restrict source, float *res
     return !outside;
 }
 
-static void encode_tile(const float *weights, size_t count, weight_type type, char *blocks)
+static void encode_tile(const float *weights, const float *importance, size_t count, weight_type type, char *blocks)
 {
     if (type == TYPE_F32) {
         memcpy(blocks, weights, count * sizeof *weights);
@@ -152,7 +153,7 @@ static void encode_tile(const float *weights, size_t count, weight_type type, ch
     const size_t group_weights = chosen->format.group_weights;
     for (size_t done = 0; done < count;) {
         fitted_grids fit;
-        quantize_search(&chosen->format, weights + done, &fit);
+        quantize_search(&chosen->format, weights + done, importance + done, &fit);
         for (size_t group = 0; group < SEARCH_LANES && done < count; group += chosen->format.groups_per_unit) {
             chosen->pack(&fit, group, fit.levels + group * group_weights, blocks);
             blocks += traits->block_bytes;
@@ -161,19 +162,46 @@ static void encode_tile(const float *weights, size_t count, weight_type type, ch
     }
 }
 
-bool quantize(weight_type source_type, const void *source, size_t count, weight_type type, void *blocks)
+static void repeat_importance(const float_matrix *source, size_t first_weight, float *out)
 {
+    for (size_t done = 0, column = first_weight % source->columns; done < TILE_WEIGHTS; column = 0) {
+        const size_t size = MIN_OF(TILE_WEIGHTS - done, source->columns - column);
+        memcpy(out + done, source->importance + column, size * sizeof *out);
+        done += size;
+    }
+}
+
+bool quantize(const float_matrix *source, weight_type type, void *blocks)
+{
+    const size_t count = source->rows * source->columns;
+    float importance[TILE_WEIGHTS];
+    for (size_t i = 0; i < TILE_WEIGHTS; i++)
+        importance[i] = 1;
     for (size_t done = 0; done < count; done += TILE_WEIGHTS) {
         const size_t size = MIN_OF(TILE_WEIGHTS, count - done);
-        const void *tile = (const char *)source + weights_bytes(source_type, done);
+        const void *tile = (const char *)source->data + weights_bytes(source->type, done);
         float padded[TILE_WEIGHTS], weights[TILE_WEIGHTS];
         if (size < TILE_WEIGHTS) {
             memset(padded, 0, sizeof padded);
-            tile = memcpy(padded, tile, weights_bytes(source_type, size));
+            tile = memcpy(padded, tile, weights_bytes(source->type, size));
         }
-        if (!widen_tile(source_type, tile, weights) && type != TYPE_F32)
+        if (!widen_tile(source->type, tile, weights) && type != TYPE_F32)
             return false;
-        encode_tile(weights, size, type, (char *)blocks + weights_bytes(type, done));
+        if (source->importance)
+            repeat_importance(source, done, importance);
+        encode_tile(weights, importance, size, type, (char *)blocks + weights_bytes(type, done));
     }
     return true;
+}
+
+/* A column's error reaches the output multiplied by its gain. The gains say nothing of how large the inputs are before
+ * the norm, so half of all importance is shared evenly. */
+void quantize_importance_from_gains(float *gains, size_t count)
+{
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += (double)gains[i] * gains[i];
+    const bool usable = total > 0 && isfinite(total);
+    for (size_t i = 0; i < count; i++)
+        gains[i] = usable ? (float)(1 + (double)gains[i] * gains[i] * (double)count / total) : 1;
 }

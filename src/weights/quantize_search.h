@@ -23,6 +23,7 @@ typedef struct {
      * the grid by that share of a level. Shifts lie evenly around 0. */
     float first_stretch, stretch_step, shift_step;
     int stretches, shifts;
+    int refits; /* rounds of least squares that follow; only with an offset */
 } grid_format;
 
 typedef struct {
@@ -31,5 +32,6 @@ typedef struct {
     uint8_t levels[SEARCH_LANES * SEARCH_MAX_GROUP];           /* above the lowest, in the weights' order */
 } fitted_grids;
 
-/* `weights` holds SEARCH_LANES groups, each weight within the range of fp16. */
-void quantize_search(const grid_format *format, const float *weights, fitted_grids *fit);
+/* `weights` holds SEARCH_LANES groups, each weight within the range of fp16. Each squared error is multiplied by the
+ * `importance` of its weight. */
+void quantize_search(const grid_format *format, const float *weights, const float *importance, fitted_grids *fit);

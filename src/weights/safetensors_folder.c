@@ -1,6 +1,5 @@
 /* Finds the files of a checkpoint, in the order of preference that transformers has. */
-#include <uv.h>
-
+#include "base/folder.h"
 #include "base/json.h"
 #include "base/limits.h"
 #include "base/memory.h"
@@ -11,29 +10,28 @@ static const char single_name[] = "model.safetensors", index_name[] = "model.saf
 typedef struct {
     json_t *weights; /* an object, as a set of file names */
     bool has_index, has_pickle, has_gguf;
-} folder_listing;
+} weight_files;
 
 static bool has_suffix(const char *name, const char *suffix)
 {
     return str_ends_with(str_from(name), str_from(suffix));
 }
 
-static burro_status list_folder(const char *folder, folder_listing *listing, burro_error *err)
+static burro_status list_folder(const char *folder, weight_files *found, burro_error *err)
 {
-    uv_fs_t request;
-    uv_dirent_t entry;
-    const int result = uv_fs_scandir(NULL, &request, folder, 0, NULL);
-    while (result >= 0 && uv_fs_scandir_next(&request, &entry) == 0) {
+    folder_listing listing;
+    TRY(folder_list(folder, &listing, err));
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *name = listing.names[i];
         /* macOS leaves ._NAME beside each file on a foreign disk. */
-        if (has_suffix(entry.name, ".safetensors") && entry.name[0] != '.')
-            json_object_set_new_nocheck(listing->weights, entry.name, json_true());
-        listing->has_index |= strcmp(entry.name, index_name) == 0;
-        listing->has_pickle |=
-            has_suffix(entry.name, ".pth") || (has_suffix(entry.name, ".bin") && strstr(entry.name, "model"));
-        listing->has_gguf |= has_suffix(entry.name, ".gguf");
+        if (has_suffix(name, ".safetensors") && name[0] != '.')
+            json_object_set_new_nocheck(found->weights, name, json_true());
+        found->has_index |= strcmp(name, index_name) == 0;
+        found->has_pickle |= has_suffix(name, ".pth") || (has_suffix(name, ".bin") && strstr(name, "model"));
+        found->has_gguf |= has_suffix(name, ".gguf");
     }
-    uv_fs_req_cleanup(&request);
-    return result < 0 ? error_from_errno(err, -result, "cannot read %s", folder) : BURRO_OK;
+    folder_listing_free(&listing);
+    return BURRO_OK;
 }
 
 static burro_status collect_indexed_files(json_t *index, json_t *files, burro_error *err)
@@ -52,33 +50,33 @@ static burro_status collect_indexed_files(json_t *index, json_t *files, burro_er
     return BURRO_OK;
 }
 
-/* Narrows the listing's weights to the files that make up the model. */
-static burro_status choose_files(const char *folder, folder_listing *listing, burro_error *err)
+/* Narrows the weights found to the files that make up the model. */
+static burro_status choose_files(const char *folder, weight_files *found, burro_error *err)
 {
-    if (json_object_get(listing->weights, single_name)) {
-        json_object_clear(listing->weights);
-        json_object_set_new(listing->weights, single_name, json_true());
+    if (json_object_get(found->weights, single_name)) {
+        json_object_clear(found->weights);
+        json_object_set_new(found->weights, single_name, json_true());
         return BURRO_OK;
     }
-    if (listing->has_index) {
+    if (found->has_index) {
         json_t *index = NULL;
         char *path = str_format("%s/%s", folder, index_name);
-        json_object_clear(listing->weights);
+        json_object_clear(found->weights);
         burro_status status = json_read_object(path, &index, err);
         if (status == BURRO_OK)
-            status = collect_indexed_files(index, listing->weights, err);
+            status = collect_indexed_files(index, found->weights, err);
         json_decref(index);
         free(path);
         return status;
     }
-    if (json_object_size(listing->weights) > 0)
+    if (json_object_size(found->weights) > 0)
         return BURRO_OK;
-    if (listing->has_pickle)
+    if (found->has_pickle)
         return error_set(err, BURRO_UNSUPPORTED,
                          "the weights are PyTorch .bin or .pth files, which only Python can read; use a safetensors or "
                          "GGUF version of the model");
     return error_set(err, BURRO_NOT_FOUND, "the folder has no .safetensors files; %s",
-                     listing->has_gguf ? "give the path of its .gguf file instead" : "download the weights too");
+                     found->has_gguf ? "give the path of its .gguf file instead" : "download the weights too");
 }
 
 static burro_status add_file(const char *folder, const char *name, safetensors *set, burro_error *err)
@@ -99,21 +97,21 @@ static burro_status add_file(const char *folder, const char *name, safetensors *
     return BURRO_OK;
 }
 
-static burro_status open_listed(const char *folder, folder_listing *listing, safetensors *set, burro_error *err)
+static burro_status open_listed(const char *folder, weight_files *found, safetensors *set, burro_error *err)
 {
-    TRY(list_folder(folder, listing, err));
-    TRY(choose_files(folder, listing, err));
+    TRY(list_folder(folder, found, err));
+    TRY(choose_files(folder, found, err));
     const char *name = NULL;
     json_t *present = NULL;
-    json_object_foreach (listing->weights, name, present)
+    json_object_foreach (found->weights, name, present)
         TRY(add_file(folder, name, set, err));
     return safetensors_seal(set, err);
 }
 
 burro_status safetensors_open(const char *folder, safetensors *set, burro_error *err)
 {
-    folder_listing listing = {.weights = json_object()};
-    const burro_status status = open_listed(folder, &listing, set, err);
-    json_decref(listing.weights);
+    weight_files found = {.weights = json_object()};
+    const burro_status status = open_listed(folder, &found, set, err);
+    json_decref(found.weights);
     return status;
 }

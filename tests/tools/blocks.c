@@ -19,7 +19,7 @@ int main(int argc, char **argv)
     for (size_t count = most; count == most;) {
         if (encode) {
             count = fread(weights, floats_size, most, stdin);
-            if (!quantize(TYPE_F32, weights, count * traits->block_weights, type, blocks))
+            if (!quantize(&(float_matrix){TYPE_F32, weights, count, traits->block_weights, NULL}, type, blocks))
                 return 1;
             fwrite(blocks, traits->block_bytes, count, stdout);
         } else {
