@@ -9,6 +9,8 @@ A second MockHub can serve as the file host that downloads are redirected to, or
 
 import hashlib
 import json
+import select
+import socket
 import ssl
 import threading
 import time
@@ -68,6 +70,7 @@ class MockHub:
         self.page_size = 1000
         self.next_page: str | None = None  # a link that every page of a listing gives
         self.files_url: str | None = None  # where downloads are redirected
+        self.tunnel_to: MockHub | None = None  # where CONNECT leads, whatever host it names
         self.seconds_per_piece = 0.0  # slows downloads; a piece is 64 KiB
         self.closing = threading.Event()
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
@@ -142,9 +145,24 @@ class Handler(BaseHTTPRequestHandler):
     def refuse(self, status, code, message):
         self.reply(status, {"X-Error-Code": code, "X-Error-Message": message}, json.dumps({"error": message}).encode())
 
+    def record(self):
+        self.hub = self.server.hub
+        self.hub.requests.append(Request(self.path, {name.lower(): value for name, value in self.headers.items()}))
+        return self.hub
+
+    def do_CONNECT(self):
+        target = self.record().tunnel_to
+        self.reply(200 if target else 403, {})
+        self.close_connection = True
+        if not target:
+            return
+        with socket.create_connection(("127.0.0.1", target.port)) as far:
+            across = {self.connection: far, far: self.connection}
+            while data := (ready := select.select(across, [], [])[0][0]).recv(PIECE):
+                across[ready].sendall(data)
+
     def do_GET(self):
-        self.hub = hub = self.server.hub
-        hub.requests.append(Request(self.path, {name.lower(): value for name, value in self.headers.items()}))
+        hub = self.record()
         url = urlsplit(self.path)
         parts = url.path.removeprefix("/api/models").removeprefix("/signed").strip("/").split("/")
         name, route = "/".join(parts[:2]), parts[2:]

@@ -28,6 +28,22 @@ def other():
         yield server
 
 
+@pytest.fixture
+def certificate(tmp_path):
+    pem = tmp_path / "hub.pem"
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", pem, "-out", pem]
+    subject = ["-subj", "/CN=mock", "-addext", "subjectAltName=IP:127.0.0.1,DNS:hub.test"]
+    subprocess.run(["openssl", "req", "-x509", *key, *subject], check=True, capture_output=True)
+    return pem
+
+
+@pytest.fixture
+def secure(hub, certificate):
+    with MockHub(certificate) as server:
+        server.repos = hub.repos
+        yield server
+
+
 def ranges(server):
     return [header for _, header in server.downloads]
 
@@ -185,18 +201,19 @@ def test_a_public_hub_cannot_redirect_to_this_machine(store, hub, other, host):
     assert other.requests == [] and len(hub.downloads) == 1
 
 
-def test_tls_is_verified_and_never_given_up(store, hub, tmp_path):
-    pem = tmp_path / "hub.pem"
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", pem, "-out", pem]
-    subject = ["-subj", "/CN=mock", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(["openssl", "req", "-x509", *key, *subject], check=True, capture_output=True)
-    with MockHub(pem) as secure:
-        secure.redirect_files_to(hub)
-        secure.add_repo("acme/tiny", {FILE: DATA})
-        store.run("pull", NAME, HF_ENDPOINT=secure.url).failed(NETWORK, "cannot trust")
-        assert secure.requests == []
-        trusting = {"HF_ENDPOINT": secure.url, "SSL_CERT_FILE": str(pem)}
-        store.run("pull", NAME, **trusting).failed(NETWORK, "from HTTPS to plain HTTP")
-        assert hub.requests == []
-        secure.files_url = None
-        assert store.run("model", NAME, **trusting).content == DATA
+def test_tls_is_verified_and_never_given_up(store, hub, secure, certificate):
+    secure.redirect_files_to(hub)
+    store.run("pull", NAME, HF_ENDPOINT=secure.url).failed(NETWORK, "cannot trust")
+    assert secure.requests == []
+    refused = store.run("pull", NAME, HF_ENDPOINT=secure.url, SSL_CERT_FILE=certificate)
+    refused.failed(NETWORK, "from HTTPS to plain HTTP")
+    assert hub.requests == []
+
+
+def test_https_through_a_proxy(store, secure, other, certificate):
+    other.tunnel_to = secure
+    secure.fail(FILE, Fault(drop_after=100_000))
+    settings = {"HF_ENDPOINT": "https://hub.test", "HTTPS_PROXY": other.url, "SSL_CERT_FILE": certificate}
+    assert store.run("model", NAME, HF_TOKEN=secure.token, **settings).content == DATA
+    assert [request.target for request in other.requests] == ["hub.test:443"] * 2
+    assert tokens(other) == {None} and tokens(secure) == {f"Bearer {secure.token}"}

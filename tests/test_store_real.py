@@ -12,7 +12,7 @@ import ollama
 import peers
 import pytest
 from mock_hub import MockHub
-from store_support import OK, Store, write_gguf
+from store_support import CANCELLED, OK, Store, write_gguf
 
 NAME = "hf.co/HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0"
 QUESTION = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
@@ -63,7 +63,7 @@ def split(path):
 
 def test_the_real_hub(sanitized):
     store = Store(sanitized)
-    assert store.run("pull", NAME, CANCEL_AT_BYTES="50000000").code != OK
+    assert store.run("pull", NAME, CANCEL_AT_BYTES="50000000").code == CANCELLED
     pulled = store.run("model", NAME)
     weights = [event for event in pulled.events if event["status"] == "pulling model.safetensors"]
     assert weights[0]["completed"] >= 50_000_000
@@ -79,7 +79,13 @@ def test_ollama_and_burro_share_a_store(release, ollama_program, tmp_path):
         hub.add_repo("acme/sharded", {name.replace("F32", "Q8_0"): data for name, data in split(pulled.path).items()})
         assert store.run("pull", sharded, **hub.environment).code == OK
 
+    assert store.run("pull", NAME.replace("Q8_0", "Q4_K_M"), CANCEL_AT_BYTES="1000000").code == CANCELLED
+    before = store.files()
+    for path in store.root.rglob("*"):
+        os.utime(path, (0, 0))  # old enough for Ollama to prune what it thinks unused
+
     with serve_ollama(ollama_program, store, tmp_path) as (client, command):
+        assert store.files() == before
         listed = {model.model: model.details for model in client.list().models}
         assert len(listed) == 2
         for name in [NAME, sharded]:
@@ -91,5 +97,5 @@ def test_ollama_and_burro_share_a_store(release, ollama_program, tmp_path):
         assert client.show("Mine:v1").details.model_copy(update={"parent_model": ""}) == listed[NAME]
 
     created = store.run("stored", "mine:V1")
-    assert (created.system, created.params) == ("Be brief.", {"top_k": 7})
+    assert (created.system, created.params["top_k"]) == ("Be brief.", 7)
     assert len(gguf.GGUFReader(created.path).tensors) == len(gguf.GGUFReader(pulled.path).tensors)

@@ -131,8 +131,6 @@ static burro_status follow_redirects(http_attempt *attempt, burro_error *err)
             break;
         const char *next = NULL;
         curl_easy_getinfo(attempt->client->curl, CURLINFO_REDIRECT_URL, &next);
-        if (!next) /* libcurl gives none if it stopped before the end of the reply */
-            next = http_header(attempt->client, "Location");
         if (attempt->reply_status / 100 != 3 || !next) {
             status = judge_reply(attempt, err);
             break;

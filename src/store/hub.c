@@ -199,7 +199,7 @@ const hub_file *hub_find(const hub_repo *repo, const char *path)
 void file_selection_add(file_selection *selection, const hub_file *file)
 {
     ARRAY_RESERVE(selection->items, selection->capacity, selection->count + 1);
-    selection->items[selection->count++] = file;
+    selection->items[selection->count++] = *file;
 }
 
 const char *hub_file_name(const hub_file *file)

@@ -12,7 +12,7 @@ typedef struct {
 
 /* Some of a repository's files. {0} is empty; the owner frees `items`. */
 typedef struct {
-    const hub_file **items;
+    hub_file *items;
     size_t count, capacity;
 } file_selection;
 

@@ -55,13 +55,13 @@ burro_status hub_weights_plan(const hub_repo *repo, const char *tag, hub_weights
     hasher fingerprint = plan->converts ? conversion_fingerprint_start() : hasher_start(DIGEST_SHA256, 0);
     hasher_add(&fingerprint, quantize_mix_name(plan->mix), strlen(quantize_mix_name(plan->mix)) + 1);
     for (size_t i = 0; i < plan->files.count; i++) {
-        const hub_file *file = plan->files.items[i];
+        const hub_file *file = &plan->files.items[i];
         hasher_add(&fingerprint, file->path, strlen(file->path) + 1);
         hasher_add(&fingerprint, file->content.hash.hex, sizeof file->content.hash.hex);
     }
     plan->source = hasher_finish(&fingerprint);
-    if (!plan->converts && plan->files.count == 1 && plan->files.items[0]->content.hash.kind == DIGEST_SHA256)
-        plan->result = plan->files.items[0]->content;
+    if (!plan->converts && plan->files.count == 1 && plan->files.items[0].content.hash.kind == DIGEST_SHA256)
+        plan->result = plan->files.items[0].content;
     return BURRO_OK;
 }
 
@@ -92,7 +92,7 @@ static bool is_planned(const void *user, const char *name)
 {
     const hub_weights *plan = user;
     for (size_t i = 0; i < plan->files.count; i++)
-        if (strcmp(local_name(plan, plan->files.items[i]), name) == 0)
+        if (strcmp(local_name(plan, &plan->files.items[i]), name) == 0)
             return true;
     return false;
 }
@@ -110,8 +110,8 @@ static burro_status download_weights(const fetch *job, const file_selection *fil
 {
     uint64_t total = 0, missing = 0;
     for (size_t i = 0; i < files->count; i++) {
-        const uint64_t size = files->items[i]->content.size;
-        char *path = local_path(job, files->items[i]);
+        const uint64_t size = files->items[i].content.size;
+        char *path = local_path(job, &files->items[i]);
         uv_stat_t present;
         path_inspect(path, &present);
         free(path);
@@ -122,7 +122,7 @@ static burro_status download_weights(const fetch *job, const file_selection *fil
     const uint64_t shrinkage = job->plan->mix == QUANTIZE_NONE ? 1 : job->plan->mix == QUANTIZE_Q8_0 ? 4 : 8;
     TRY(folder_check_space(job->folder, missing + (blob_is_named(&job->plan->result) ? 0 : total / shrinkage), err));
     for (size_t i = 0; i < files->count; i++)
-        TRY(download_one(job, files->items[i], err));
+        TRY(download_one(job, &files->items[i], err));
     return BURRO_OK;
 }
 
@@ -161,7 +161,7 @@ static burro_status select_safetensors(const fetch *job, json_t *names, file_sel
         TRY(read_index(job, index, names, err));
     const bool takes_all = !index && json_object_size(names) == 0;
     for (size_t i = 0; i < job->plan->files.count; i++) {
-        const hub_file *file = job->plan->files.items[i];
+        const hub_file *file = &job->plan->files.items[i];
         if (conversion_reads_weights(file->path) && (json_object_del(names, file->path) == 0 || takes_all))
             file_selection_add(weights, file);
     }
@@ -177,8 +177,8 @@ static burro_status download_for_conversion(const fetch *job, burro_error *err)
     TRY(download_description(job, config, err));
     TRY(convert_check_config(job->folder, err));
     for (size_t i = 0; i < job->plan->files.count; i++) {
-        const hub_file *file = job->plan->files.items[i];
-        if (file != config && conversion_reads_description(file->path))
+        const hub_file *file = &job->plan->files.items[i];
+        if (file->path != config->path && conversion_reads_description(file->path))
             TRY(download_description(job, file, err));
     }
     json_t *names = json_object();
@@ -212,14 +212,14 @@ static burro_status store_gguf(const fetch *job, const char *root, blob_id *weig
     const file_selection *files = &job->plan->files;
     char **paths = xcalloc(files->count, sizeof *paths);
     for (size_t i = 0; i < files->count; i++)
-        paths[i] = local_path(job, files->items[i]);
+        paths[i] = local_path(job, &files->items[i]);
     gguf_file *model = NULL;
     *weights = job->plan->result;
     burro_status status = gguf_open((const char *const *)paths, files->count, &model, err);
     if (status != BURRO_OK)
-        error_prefix(err, "%s", files->items[0]->path);
+        error_prefix(err, "%s", files->items[0].path);
     else if (model->shard_count != files->count)
-        status = error_set(err, BURRO_CORRUPT, "%s is named as a shard, but is not one", files->items[0]->path);
+        status = error_set(err, BURRO_CORRUPT, "%s is named as a shard, but is not one", files->items[0].path);
     else if (blob_is_named(weights))
         status = blob_adopt(root, paths[0], weights, err);
     else
