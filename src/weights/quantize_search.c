@@ -214,10 +214,13 @@ VECTOR_CLONES void quantize_search(const grid_format *format, const float *weigh
     search s;
     *fit = (fitted_grids){0};
     load_groups(format, weights, importance, &s);
-    /* The units leave room for the coarsest trial. */
-    choose_units(format, s.span, 1 / levels_spanned(format, format->first_stretch), fit->scale_unit);
-    choose_units(format, s.start, levels_spanned(format, 0) / levels_spanned(format, format->first_stretch),
-                 fit->offset_unit);
+    /* The units leave room for the coarsest trial, and for an offset of one step where the weights start at 0. */
+    const float coarsest = levels_spanned(format, format->first_stretch);
+    lanes reach;
+    for (size_t g = 0; g < SEARCH_LANES; g++)
+        reach[g] = MAX_OF(fabsf(s.start[g]), s.span[g] / format->highest);
+    choose_units(format, s.span, 1 / coarsest, fit->scale_unit);
+    choose_units(format, reach, levels_spanned(format, 0) / coarsest, fit->offset_unit);
     for (int k = 0; k < format->stretches; k++)
         try_stretch(format, format->first_stretch + (float)k * format->stretch_step, 0, &s, fit);
     /* A group much smaller than its neighbours has a scale of so few units that every trial may have rounded it down.
