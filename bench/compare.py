@@ -50,22 +50,21 @@ class Row:
     model: Model
     case: Case
     bar: float  # burro's rate over the best peer's
-    only_against: str | None = None
 
     @property
     def name(self) -> str:
         return f"{self.model.name} {self.case.name}"
 
 
-def rows_of(model: Model, bars: dict[str, float], only_against: str | None = None) -> list[Row]:
-    return [Row(model, Case.parse(case), bar, only_against) for case, bar in bars.items()]
+def rows_of(model: Model, bars: dict[str, float]) -> list[Row]:
+    return [Row(model, Case.parse(case), bar) for case, bar in bars.items()]
 
 
 LLAMA_1B, LLAMA_8B = Model("llama-1b"), Model("llama-8b")
 ROWS = [
     *rows_of(LLAMA_1B, {"pp512": 1.5, "tg32": 1, "pp1": 1, "pp7": 1, "pp33": 1, "pp100": 1}),
     *rows_of(LLAMA_1B, {"pp512@8192": 2, "tg32@8192": 1.6}),
-    *rows_of(LLAMA_1B, {"tg8x8": 3.5}, only_against="llama.cpp"),
+    *rows_of(LLAMA_1B, {"tg8x8": 3.5}),
     *(row for kind in ("q8_0", "q4_0", "f16") for row in rows_of(Model("llama-1b", kind), {"pp512": 1, "tg32": 1})),
     *rows_of(LLAMA_8B, {"pp512": 1.5, "tg16": 1}),
     *rows_of(Model("qwen3-0.6b"), {"pp512": 1.5, "tg32": 1.3}),
@@ -89,7 +88,7 @@ def measure(rows: list[Row], contenders: list[Contender], threads: int, rounds: 
         for turn in range(rounds or (1 if depth or (model == LLAMA_8B and is_long) else 2)):
             for contender in reversed(contenders) if turn % 2 else contenders:
                 samples = contender.measure(job)
-                for row in group:
+                for row in (row for row in group if row.case in samples):
                     rate = statistics.median(samples[row.case])
                     rates[row, contender.name].append(rate)
                     print(f"{row.name}, round {turn + 1}, {contender.name}: {rate:.1f}", file=sys.stderr)
@@ -109,13 +108,12 @@ def verdict(is_met: bool) -> str:
 def print_rates(rows: list[Row], names: list[str], rates: Rates) -> None:
     lines = []
     for row in rows:
-        medians = {name: statistics.median(rates[row, name]) for name in names}
-        ratio = medians["burro"] / max(
-            medians[name] for name in ([row.only_against] if row.only_against else names[1:])
+        medians = {name: statistics.median(rates[row, name]) for name in names if (row, name) in rates}
+        figures = [f"{medians[name]:.1f}" if name in medians else "not run" for name in names]
+        ratio = medians.pop("burro") / max(medians.values())
+        lines.append(
+            [row.model.name, row.case.name, *figures, f"{ratio:.2f}x", f"{row.bar:g}x", verdict(ratio >= row.bar)]
         )
-        bar = f"{row.bar:g}x {row.only_against or ''}".strip()
-        figures = [f"{rate:.1f}" for rate in medians.values()]
-        lines.append([row.model.name, row.case.name, *figures, f"{ratio:.2f}x", bar, verdict(ratio >= row.bar)])
     print_table(["Model", "Case, tokens/s", *names, "Ratio", "Bar", "Met"], lines)
 
 

@@ -38,7 +38,7 @@ class Job:
     repeat: int
 
 
-Samples = dict[Case, list[float]]  # tokens per second
+Samples = dict[Case, list[float]]  # tokens per second; a case that a contender cannot run is left out
 
 
 class Contender(Protocol):
@@ -94,12 +94,12 @@ def table_rows(result: subprocess.CompletedProcess[str]) -> list[list[float]]:
     return [[float(cell) for cell in row.strip("|").split("|")] for row in rows]
 
 
-def batched_bench(tools: Path, job: Job, options: Sequence[object]) -> Samples:
+def batched_bench(tools: Path, job: Job) -> Samples:
     """Each sequence needs a prompt, so it gets one token. The first run is a warm-up."""
     sequences, prompt = job.cases[0].sequences, max(job.cases[0].depth, 1)
     context = sequences * (prompt + max(lengths(job, False)))
     sizes = ["-npp", prompt, "-ntg", commas(lengths(job, False)), "-npl", commas([sequences] * (job.repeat + 1))]
-    rows = table_rows(run_tool(tools / "llama-batched-bench", job, ["-c", context, *sizes, *options]))
+    rows = table_rows(run_tool(tools / "llama-batched-bench", job, ["-c", context, "-fa", "on", *sizes]))
     tokens_column, rate_column = 1, 7
     return {case: [row[rate_column] for row in rows if row[tokens_column] == case.tokens][1:] for case in job.cases}
 
@@ -121,7 +121,7 @@ class LlamaCpp:
 
     def measure(self, job: Job) -> Samples:
         if job.cases[0].sequences > 1:
-            return batched_bench(self.tools, job, ["-fa", "on"])
+            return batched_bench(self.tools, job)
         # It fills the cache once and restores a copy for each case and repeat. Its warm-up is the whole prompt, which
         # for a long one doubles the wait; the weights are already resident by then.
         warm_up = ["--no-warmup"] if all(case.tokens >= 512 for case in job.cases) else []
@@ -138,9 +138,8 @@ class IkLlamaCpp:
         return f"ik -rtr {self.repack:d}"
 
     def measure(self, job: Job) -> Samples:
-        options = ["-fa", "on", *(["-rtr"] if self.repack else [])]
-        if job.cases[0].sequences > 1:
-            return batched_bench(self.tools, job, options)
+        if job.cases[0].sequences > 1:  # its llama-batched-bench aborts in flash attention
+            return {}
         if job.cases[0].depth > 0:  # its llama-bench cannot time a prompt at depth
-            return sweep_bench(self.tools, job, options)
+            return sweep_bench(self.tools, job, ["-fa", "on", *(["-rtr"] if self.repack else [])])
         return llama_bench(self.tools, job, ["-fa", 1, "-rtr", int(self.repack)])
