@@ -18,7 +18,8 @@ void tokenizer_destroy(tokenizer *tok);
 size_t tokenizer_size(const tokenizer *tok);
 
 /* Appends the tokens of `text`, which may hold NUL bytes or broken UTF-8. `flags` are BURRO_TOKENIZE_*. Time is linear
- * in the text's length. After a failure `out` is as it was. */
+ * in the text's length. The tokens are Hugging Face's, so the text may be normalized, and loses any byte that the
+ * vocabulary has no token for. After a failure `out` is as it was. */
 burro_status tokenizer_encode(const tokenizer *tok, str_view text, unsigned flags, token_list *out, burro_error *err);
 
 /* Appends the bytes that `token` adds to a reply: none for a control token, or for an id outside the vocabulary. They

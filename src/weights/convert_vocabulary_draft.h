@@ -46,8 +46,8 @@ int32_t draft_find(const vocabulary_draft *draft, str_view spelling);
 burro_status draft_read_tokenizer_json(vocabulary_draft *draft, const json_t *root, burro_error *err);
 burro_status draft_read_sentencepiece(vocabulary_draft *draft, str_view model, burro_error *err);
 
-/* Jansson allows no NUL in a key, and Mistral's vocabulary has one. This reads tokenizer.json with a noncharacter in
- * place of each NUL; the draft puts them back. */
+/* Jansson allows no NUL in a key, and Mistral's vocabulary has one. This reads tokenizer.json with a stand-in
+ * for each NUL; the draft puts them back. */
 burro_status draft_load_tokenizer_json(const char *path, json_t **root, burro_error *err);
 
 /* Empty unless `value` is a string. */

@@ -6,8 +6,8 @@
 #include "base/utf8.h"
 #include "weights/convert_vocabulary_draft.h"
 
-#define NUL_STAND_IN "\xef\xb7\x90"
-#define NUL_STAND_IN_ESCAPE "\\uFDD0"
+/* Between noncharacters. One alone would not do: Baichuan has U+FDD0 as a token. */
+#define NUL_STAND_IN "\ufdd0NUL\ufdd1"
 #define NUL_ESCAPE "\\u0000"
 
 static bool contains(str_view text, const char *part)
@@ -17,12 +17,15 @@ static bool contains(str_view text, const char *part)
 
 static json_t *parse_with_stand_ins(str_view text)
 {
-    char *copy = str_copy(text);
-    for (size_t i = 0; i < text.size; i += copy[i] == '\\' ? 2 : 1)
-        if (str_starts_with(str_skip(text, i), str_from(NUL_ESCAPE)))
-            memcpy(copy + i, NUL_STAND_IN_ESCAPE, sizeof NUL_ESCAPE - 1);
-    json_t *root = json_loadb(copy, text.size, 0, NULL);
-    free(copy);
+    strbuf copy = {0};
+    while (text.size > 0) {
+        const bool is_nul = str_starts_with(text, str_from(NUL_ESCAPE));
+        const size_t size = is_nul ? sizeof NUL_ESCAPE - 1 : text.data[0] == '\\' ? MIN_OF(text.size, 2) : 1;
+        strbuf_append(&copy, is_nul ? str_from(NUL_STAND_IN) : (str_view){text.data, size});
+        text = str_skip(text, size);
+    }
+    json_t *root = json_loadb(copy.data, copy.size, 0, NULL);
+    strbuf_free(&copy);
     return root;
 }
 
@@ -34,11 +37,7 @@ burro_status draft_load_tokenizer_json(const char *path, json_t **root, burro_er
     const str_view text = utf8_skip_bom((str_view){file.data, file.size});
     if (text.size <= LIMIT_JSON_FILE_BYTES && contains(text, NUL_ESCAPE))
         *root = parse_with_stand_ins(text);
-    const bool ambiguous =
-        contains(text, NUL_STAND_IN) || contains(text, NUL_STAND_IN_ESCAPE) || contains(text, "\\ufdd0");
     os_unmap_file(&file);
-    if (ambiguous)
-        return error_set(err, BURRO_UNSUPPORTED, "%s holds the noncharacter U+FDD0, which burro cannot read", path);
     return *root ? BURRO_OK : json_read_object(path, root, err);
 }
 

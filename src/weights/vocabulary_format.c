@@ -94,11 +94,15 @@ int byte_level_byte(int32_t character)
     return character == FOR_SOFT_HYPHEN ? 0xad : -1;
 }
 
+static int hex_value(char digit)
+{
+    return digit >= '0' && digit <= '9' ? digit - '0' : digit >= 'A' && digit <= 'F' ? digit - 'A' + 10 : -1;
+}
+
 int byte_token_value(str_view spelling)
 {
-    static const char digits[16] = "0123456789ABCDEF";
     if (spelling.size != 6 || !str_starts_with(spelling, str_from("<0x")) || spelling.data[5] != '>')
         return -1;
-    const char *high = memchr(digits, spelling.data[3], 16), *low = memchr(digits, spelling.data[4], 16);
-    return high && low ? (int)((high - digits) * 16 + (low - digits)) : -1;
+    const int high = hex_value(spelling.data[3]), low = hex_value(spelling.data[4]);
+    return high >= 0 && low >= 0 ? high * 16 + low : -1;
 }

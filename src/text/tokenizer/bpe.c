@@ -96,7 +96,7 @@ void bpe_encode(const vocabulary *vocab, str_view word, bpe_scratch *scratch, to
 {
     for (size_t done = 0; done < word.size;) {
         int32_t expected = NO_TOKEN;
-        size_t start = done, end = done, kept = out->count;
+        size_t start = done, end = 0, kept = out->count;
         do {
             const size_t overlap = MAX_OF(OVERLAP_BYTES, 2 * (done - start));
             while (start > 0 && done - start < overlap) {

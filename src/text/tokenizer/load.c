@@ -55,6 +55,9 @@ static burro_status load_byte_level(const gguf_file *file, tokenizer *tok, burro
         memcpy(tok->spellings[byte].bytes, bytes, spelling.size);
         tok->spellings[byte].size = vocabulary_find(vocab, spelling) == NO_TOKEN ? 0 : (uint8_t)spelling.size;
     }
+    if (tok->spellings[' '].size == 0 && vocabulary_find(vocab, str_from(SPACE_MARK)) != NO_TOKEN)
+        return error_set(err, BURRO_CORRUPT,
+                         "a SentencePiece vocabulary is labelled as byte-level BPE (gpt2); convert the model again");
     return splitter_create(tok->rules, &tok->split, err);
 }
 
