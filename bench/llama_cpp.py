@@ -119,6 +119,11 @@ def quantize(source: Path, target: Path, mix: str, *options: str) -> Path:
     return target
 
 
+def widen(source: Path, target: Path) -> Path:
+    """The same weights as F32, which llama.cpp runs without the error of 8-bit activations."""
+    return quantize(source, target, "F32", "--allow-requantize")
+
+
 def convert(folder: Path, target: Path) -> Path:
     script = peers.source("llama.cpp") / "convert_hf_to_gguf.py"
     run(sys.executable, script, folder, "--outfile", target, "--outtype", "auto")
