@@ -14,3 +14,33 @@
 /* True if the result does not fit `*out`. */
 #define MULTIPLY_OVERFLOWS(a, b, out) __builtin_mul_overflow(a, b, out)
 #define ADD_OVERFLOWS(a, b, out) __builtin_add_overflow(a, b, out)
+
+/* A loop with a constant count, fully unrolled so that arrays indexed by it can live in registers. Unrolling under a
+ * sanitizer only makes the build slow. */
+#ifdef BURRO_SANITIZE
+#define UNROLLED(index, count) for (size_t index = 0; (index) < (size_t)(count); (index)++)
+#elif defined(__clang__)
+#define UNROLLED(index, count) _Pragma("unroll") for (size_t index = 0; (index) < (size_t)(count); (index)++)
+#else
+#define UNROLLED(index, count) _Pragma("GCC unroll 16") for (size_t index = 0; (index) < (size_t)(count); (index)++)
+#endif
+
+/* Picks lanes by index from two vectors of `type`, which must have integer lanes. */
+#ifdef __clang__
+#define SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
+#endif
+
+enum { CACHE_LINE_BYTES = 64 };
+#define PREFETCH(address) __builtin_prefetch(address)
+
+/* Tells the processor that this thread is waiting for another. */
+static inline void spin_pause(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}

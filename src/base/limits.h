@@ -8,8 +8,10 @@
 #define LIMIT_JSON_FILE_BYTES (256 << 20) /* the largest tokenizer.json is 33 MB */
 #define LIMIT_LAYERS 1024
 #define LIMIT_WIDTH (1 << 20) /* of any activation; the widest published is 73,728 */
+#define LIMIT_HEADS 1024
 #define LIMIT_HEAD_SIZE 512
 #define LIMIT_EXPERTS 1024
+#define LIMIT_EXPERTS_USED 64
 #define LIMIT_CONTEXT (1 << 24)
 #define LIMIT_THREADS 1024
 

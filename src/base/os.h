@@ -26,8 +26,8 @@ typedef struct {
 burro_status os_reserve(size_t size, bool huge_pages, const char *purpose, os_region *region, burro_error *err);
 void os_unreserve(os_region *region);
 
-/* Gives the memory of the whole pages in a range back to the system. Their contents become unspecified. */
-void os_decommit(void *start, size_t size);
+/* Offers the rest of this thread's time slice to other threads. */
+void os_yield(void);
 
 /* Seconds on a clock that never jumps. */
 double os_seconds(void);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -92,9 +93,9 @@ void os_unreserve(os_region *region)
     *region = (os_region){0};
 }
 
-void os_decommit(void *start, size_t size)
+void os_yield(void)
 {
-    advise_whole_pages(start, size, MADV_DONTNEED);
+    sched_yield();
 }
 
 double os_seconds(void)

@@ -76,9 +76,11 @@ void strbuf_free(strbuf *buffer)
 
 char *str_copy(str_view text)
 {
-    strbuf buffer = {0};
-    strbuf_append(&buffer, text);
-    return buffer.data;
+    char *copy = xmalloc(text.size + 1);
+    if (text.size > 0)
+        memcpy(copy, text.data, text.size);
+    copy[text.size] = '\0';
+    return copy;
 }
 
 char *str_format(const char *format, ...)

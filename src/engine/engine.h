@@ -31,7 +31,6 @@ typedef struct {
     void (*on_finish)(void *user, const burro_result *result, const int32_t *tokens, size_t token_count,
                       const burro_error *err);
     bool ignore_end; /* go on past end tokens */
-    bool no_reuse;   /* compute the whole prompt even if the cache holds its start */
 } engine_request;
 
 /* Queues a request and copies all that it points to. A prompt that is empty, has ids outside the vocabulary or leaves
@@ -69,3 +68,14 @@ typedef struct {
 
 /* The most that this machine could reach. The first call measures the machine, which takes about 0.2 s. */
 engine_ceiling engine_ceiling_for(engine *e, engine_workload workload);
+
+/* The ops of one kind and shape. */
+typedef struct {
+    char name[128];
+    double seconds;       /* spent in them since engine_profile_reset */
+    double least_seconds; /* that one `workload` needs at the machine's ceilings */
+} engine_profile_row;
+
+void engine_profile_reset(engine *e);
+/* The caller frees the rows. */
+engine_profile_row *engine_profile(engine *e, engine_workload workload, size_t *count);

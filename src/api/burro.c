@@ -1,0 +1,180 @@
+/* The public C API, over the store and the engine. */
+#include "base/memory.h"
+#include "engine/engine.h"
+#include "engine/sampler.h"
+#include "store/resolve.h"
+#include "text/chat_template.h"
+
+struct burro_model {
+    engine *engine;
+    const engine_description *about;
+    chat_template *template; /* compiled on first use, so that a broken one does not stop plain completion */
+    char *system;
+};
+
+const char *burro_version(void)
+{
+    return BURRO_VERSION;
+}
+
+burro_sampling burro_sampling_defaults(void)
+{
+    return sampler_defaults();
+}
+
+void burro_free(void *memory)
+{
+    free(memory);
+}
+
+burro_status burro_model_open(const char *name, const burro_model_options *options, burro_model **model,
+                              burro_error *err)
+{
+    *model = NULL;
+    model_files files = {0};
+    engine *opened = NULL;
+    burro_status status = resolve_model(name, options ? options->quantize : NULL, (progress_sink){0}, &files, err);
+    if (status == BURRO_OK &&
+        engine_open((const char *const *)files.paths, files.path_count, options, &opened, err) != BURRO_OK)
+        status = error_prefix(err, "cannot load %s", name);
+    if (status == BURRO_OK) {
+        *model = xmalloc(sizeof **model);
+        **model = (burro_model){.engine = opened, .about = engine_describe(opened), .system = files.system};
+        files.system = NULL;
+    }
+    model_files_free(&files);
+    return status;
+}
+
+void burro_model_close(burro_model *model)
+{
+    if (!model)
+        return;
+    chat_template_destroy(model->template);
+    engine_close(model->engine);
+    free(model->system);
+    free(model);
+}
+
+size_t burro_model_vocabulary_size(const burro_model *model)
+{
+    return model->about->vocabulary;
+}
+
+size_t burro_model_context_length(const burro_model *model)
+{
+    return model->about->context_length;
+}
+
+burro_status burro_tokenize(const burro_model *model, const char *text, size_t size, unsigned flags, int32_t **tokens,
+                            size_t *count, burro_error *err)
+{
+    token_list list = {0};
+    const burro_status status = tokenizer_encode(model->about->tokenizer, (str_view){text, size}, flags, &list, err);
+    if (status != BURRO_OK) {
+        free(list.items);
+        list = (token_list){0};
+    }
+    *tokens = list.items;
+    *count = list.count;
+    return status;
+}
+
+/* Hands over the text after a success, and NULL otherwise. */
+static burro_status give_text(burro_status status, strbuf *built, char **text)
+{
+    strbuf_append(built, str_from(""));
+    if (status != BURRO_OK)
+        strbuf_free(built);
+    *text = built->data;
+    return status;
+}
+
+burro_status burro_detokenize(const burro_model *model, const int32_t *tokens, size_t count, char **text, size_t *size,
+                              burro_error *err)
+{
+    strbuf built = {0};
+    const burro_status status =
+        give_text(tokenizer_decode(model->about->tokenizer, tokens, count, &built, err), &built, text);
+    *size = built.size;
+    return status;
+}
+
+static burro_status add_message(json_t *list, const char *role, const char *content, burro_error *err)
+{
+    if (json_array_append_new(list, json_pack("{s:s, s:s}", "role", role, "content", content)) != 0)
+        return error_set(err, BURRO_INVALID, "a message's role or content is missing or is not UTF-8");
+    return BURRO_OK;
+}
+
+static burro_status render_chat(burro_model *model, const burro_message *messages, size_t count, json_t *list,
+                                strbuf *out, burro_error *err)
+{
+    if (!model->template)
+        TRY(chat_template_from_file(model->about->file, &model->template, err));
+    if (model->system && (count == 0 || !messages[0].role || strcmp(messages[0].role, "system") != 0))
+        TRY(add_message(list, "system", model->system, err));
+    for (size_t i = 0; i < count; i++)
+        TRY(add_message(list, messages[i].role, messages[i].content, err));
+    const chat_input input = {
+        .messages = list,
+        .bos_token = tokenizer_bos_text(model->about->tokenizer),
+        .eos_token = tokenizer_eos_text(model->about->tokenizer),
+        .add_generation_prompt = true,
+    };
+    return chat_template_render(model->template, &input, out, err);
+}
+
+burro_status burro_chat_prompt(burro_model *model, const burro_message *messages, size_t count, char **prompt,
+                               burro_error *err)
+{
+    strbuf built = {0};
+    json_t *list = json_array();
+    const burro_status status = render_chat(model, messages, count, list, &built, err);
+    json_decref(list);
+    return give_text(status, &built, prompt);
+}
+
+typedef struct {
+    const burro_request *request;
+    burro_result *result;
+    burro_error *err;
+    burro_status status;
+} call;
+
+static bool forward_text(void *user, const char *text, size_t size)
+{
+    const burro_request *request = ((const call *)user)->request;
+    return !request->on_text || request->on_text(request->user, text, size);
+}
+
+static void record_finish(void *user, const burro_result *result, const int32_t *tokens, size_t token_count,
+                          const burro_error *err)
+{
+    (void)tokens, (void)token_count;
+    call *running = user;
+    *running->result = *result;
+    if (err) {
+        *running->err = *err;
+        running->status = err->status;
+    }
+}
+
+burro_status burro_generate(burro_model *model, const burro_request *request, burro_result *result, burro_error *err)
+{
+    call running = {request, result, err, BURRO_OK};
+    engine_request queued = {.request = *request, .on_finish = record_finish};
+    queued.request.on_text = forward_text;
+    queued.request.user = &running;
+    generation *started = NULL;
+    TRY(engine_start(model->engine, &queued, &started, err));
+    while (engine_is_busy(model->engine))
+        engine_step(model->engine, (engine_interrupt){0});
+    return running.status;
+}
+
+burro_status burro_logits(burro_model *model, const int32_t *tokens, size_t count, size_t batch, float *logits,
+                          burro_error *err)
+{
+    return engine_logits(model->engine, tokens, count, batch, logits, err);
+}

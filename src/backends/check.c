@@ -1,0 +1,118 @@
+#include "backends/check.h"
+
+#include <math.h>
+
+#include "backends/check_program.h"
+#include "base/half.h"
+#include "base/memory.h"
+#include "base/random.h"
+
+static size_t sequence_length(const check_case *c, size_t sequence)
+{
+    return c->tokens > sequence ? c->tokens - sequence : 1;
+}
+
+/* Writes the results as [sequence][token]. */
+static burro_status run_case(const backend_class *class, const backend_options *options, const check_case *c,
+                             const program *p, float *results, burro_error *err)
+{
+    const size_t pages_each = DIVIDE_UP(c->tokens, KV_PAGE_TOKENS), page_count = pages_each * c->sequences;
+    const size_t width = p->values[p->result].width;
+    backend *subject = NULL;
+    TRY(class->create(p, options, &subject, err));
+    const burro_status status = class->reserve_pages(subject, page_count, err);
+
+    /* Backwards, so that a page's number says nothing about its place. */
+    uint32_t *pages = xcalloc(page_count, sizeof *pages);
+    for (size_t i = 0; i < page_count; i++)
+        pages[i] = (uint32_t)(page_count - 1 - i);
+    double *seconds = xcalloc(p->op_count, sizeof *seconds);
+    step *batch = xmalloc(sizeof *batch);
+    for (size_t start = 0; start < c->tokens && status == BURRO_OK; start += c->batch) {
+        size_t places[STEP_MAX_TOKENS], count = 0;
+        step_clear(batch);
+        for (size_t s = 0; s < c->sequences; s++) {
+            for (size_t at = start; at < MIN_OF(start + c->batch, sequence_length(c, s)); at++) {
+                places[count] = s * c->tokens + at;
+                const int32_t token = (int32_t)(random_at(~c->seed, places[count++]) % CHECK_VOCABULARY);
+                step_add(batch, pages + s * pages_each, at, &token, 1, 1);
+            }
+        }
+        class->run(subject, batch, (backend_interrupt){0}, seconds);
+        for (size_t i = 0; i < count; i++) {
+            memcpy(results + places[i] * width, class->result(subject, i), width * sizeof *results);
+            /* NaN, so that a result that the next step fails to write cannot pass. */
+            memset(class->result(subject, i), 0xff, width * sizeof *results);
+        }
+    }
+    free(batch);
+    free(seconds);
+    free(pages);
+    class->destroy(subject);
+    return status;
+}
+
+static double tolerance_of(const check_case *c)
+{
+    if (c->kind == CHECK_ATTENTION)
+        return 2e-5; /* keys and values are stored as fp16 */
+    const bool quantized =
+        weight_traits_of(c->types[0])->block_weights > 1 || weight_traits_of(c->types[1])->block_weights > 1;
+    if (quantized && (c->norm != NORM_NONE || c->tied || c->kind == CHECK_EXPERTS))
+        return 2e-3; /* these inputs lose something when they are rounded to eight bits */
+    return 1e-10;    /* only the order of float additions differs */
+}
+
+burro_status backend_check(const backend_class *subject, const backend_options *options, const check_case *c,
+                           check_outcome *outcome, burro_error *err)
+{
+    program p;
+    check_build_program(c, &p);
+    const size_t count = c->sequences * c->tokens * p.values[p.result].width;
+    float *expected = xcalloc(2 * count, sizeof *expected), *actual = expected + count;
+    burro_status status = run_case(&reference_backend, &(backend_options){.threads = 1}, c, &p, expected, err);
+    if (status == BURRO_OK)
+        status = run_case(subject, options, c, &p, actual, err);
+
+    double size = 1e-30;
+    *outcome = (check_outcome){.tolerance = tolerance_of(c)};
+    for (size_t i = 0; i < count; i++) {
+        size += (double)expected[i] * expected[i];
+        outcome->error += ((double)actual[i] - expected[i]) * ((double)actual[i] - expected[i]);
+        outcome->digest = random_at(outcome->digest, float_to_bits(actual[i] + 0.0F)); /* -0 counts as 0 */
+    }
+    outcome->error /= size;
+    free(expected);
+    program_free(&p);
+    return status;
+}
+
+static burro_status require_match(const backend_class *subject, const char *tier, const check_case *c, const char *what,
+                                  burro_error *err)
+{
+    check_outcome outcome;
+    TRY(backend_check(subject, &(backend_options){.threads = 1, .tier = tier}, c, &outcome, err));
+    if (outcome.error <= outcome.tolerance)
+        return BURRO_OK;
+    return error_set(err, BURRO_UNSUPPORTED, "the %s kernels gave a wrong result for %s in their self-test", tier,
+                     what);
+}
+
+burro_status backend_known_answer_test(const backend_class *subject, const char *tier, const program *p,
+                                       burro_error *err)
+{
+    /* One step of many tokens, and then one of a single token. */
+    check_case c = {.sequences = 1, .tokens = 32, .batch = 31, .columns = 256, .rows = 32};
+    bool tested[TYPE_ID_LIMIT] = {0};
+    for (const op *o = p->ops; o < p->ops + p->op_count; o++) {
+        for (size_t i = 0; op_has_projections(o) && i < o->linear.projection_count; i++) {
+            const weight_type type = c.types[0] = c.types[1] = o->linear.projections[i].weight->type;
+            if (!tested[type])
+                TRY(require_match(subject, tier, &c, weight_traits_of(type)->name, err));
+            tested[type] = true;
+        }
+    }
+    c = (check_case){CHECK_ATTENTION, .sequences = 1,  .tokens = 32,     .batch = 31,        .heads = 2,
+                     .kv_heads = 1,   .head_size = 32, .norm = NORM_RMS, .rope = ROPE_HALVES};
+    return require_match(subject, tier, &c, "attention", err);
+}

@@ -1,0 +1,41 @@
+/* Checks a back end against the reference, on tiny programs with random weights. The same cases serve the test suite
+ * and the known-answer test that gates a tier before its first use. */
+#pragma once
+
+#include "backends/backend.h"
+
+typedef enum { CHECK_LINEAR, CHECK_ATTENTION, CHECK_EXPERTS } check_kind;
+
+typedef struct {
+    check_kind kind;
+    uint64_t seed;
+    size_t sequences, tokens; /* `tokens` of each; sequence i is i tokens shorter, but never empty */
+    size_t batch;             /* tokens of each sequence in one step */
+
+    /* Products. A second type, if it differs, is used for all but the first projection. */
+    weight_type types[2];
+    size_t columns, rows, projections;
+    norm_kind norm;
+    activation activation;
+    bool bias, accumulate;
+    bool tied;    /* the inputs are rows of the first projection */
+    bool extreme; /* every weight and input is at an end of its range, to provoke overflow */
+    size_t experts, experts_used;
+
+    /* Attention. `norm` applies to each head. */
+    size_t heads, kv_heads, head_size, window;
+    rope_style rope;
+} check_case;
+
+typedef struct {
+    double error;     /* squared, relative to the reference's squared size; NaN if a result is not a number */
+    double tolerance; /* what rounding can explain */
+    uint64_t digest;  /* of the results' bits */
+} check_outcome;
+
+burro_status backend_check(const backend_class *subject, const backend_options *options, const check_case *c,
+                           check_outcome *outcome, burro_error *err);
+
+/* A few milliseconds of cases that cover the kernels that `p` needs. A wrong result is BURRO_UNSUPPORTED. */
+burro_status backend_known_answer_test(const backend_class *subject, const char *tier, const program *p,
+                                       burro_error *err);

@@ -1,0 +1,161 @@
+#include "backends/check_program.h"
+
+#include <math.h>
+
+#include "base/half.h"
+#include "base/random.h"
+
+typedef struct {
+    const check_case *c;
+    program *p;
+    uint64_t draws;
+} maker;
+
+static uint64_t draw(maker *m)
+{
+    return random_at(m->c->seed, m->draws++);
+}
+
+/* In (-1, 1). */
+static float draw_float(maker *m)
+{
+    return (float)(int16_t)draw(m) / 32769;
+}
+
+static const float *draw_vector(maker *m, size_t size, float centre)
+{
+    float *numbers = arena_allocate(&m->p->constants, size * sizeof *numbers);
+    for (size_t i = 0; i < size; i++)
+        numbers[i] = centre + draw_float(m) / 2;
+    return numbers;
+}
+
+static gguf_tensor *new_tensor(maker *m, weight_type type, size_t columns, size_t rows, size_t matrices)
+{
+    gguf_tensor *tensor = arena_allocate(&m->p->constants, sizeof *tensor);
+    *tensor = (gguf_tensor){.type = type, .shape = {columns, rows, matrices, 1}};
+    tensor->bytes = weights_bytes(type, columns * rows * matrices);
+    tensor->data = arena_allocate(&m->p->constants, tensor->bytes);
+    return tensor;
+}
+
+/* Random bytes are a valid block once its fp16 factors are tame. */
+static void draw_block(maker *m, weight_type type, char *block)
+{
+    const size_t bytes = weight_traits_of(type)->block_bytes;
+    static const uint8_t extremes[] = {0x00, 0xff, 0x80, 0x7f};
+    const uint64_t extreme = extremes[draw(m) % COUNT_OF(extremes)] * 0x0101010101010101U;
+    for (size_t i = 0; i < bytes; i += sizeof(uint64_t)) {
+        const uint64_t bits = m->c->extreme ? extreme : draw(m);
+        memcpy(block + i, &bits, MIN_OF(bytes - i, sizeof bits));
+    }
+    const bool is_k = weight_traits_of(type)->block_weights > 32;
+    const float size = (type == TYPE_Q6_K ? 0x1p-14F : is_k || type == TYPE_Q8_0 ? 0x1p-11F : 0x1p-7F);
+    const uint16_t factors[] = {fp16_from_float(size * draw_float(m)), fp16_from_float(4 * size * draw_float(m))};
+    const bool has_two = type == TYPE_Q4_1 || type == TYPE_Q5_1 || type == TYPE_Q4_K || type == TYPE_Q5_K;
+    memcpy(block + (type == TYPE_Q6_K ? offsetof(block_q6_k, d) : 0), factors, has_two ? 4 : 2);
+}
+
+static projection draw_projection(maker *m, weight_type type, size_t columns, size_t rows, size_t matrices)
+{
+    const gguf_tensor *tensor = new_tensor(m, type, columns, rows, matrices);
+    const size_t bytes = weight_traits_of(type)->block_bytes;
+    for (char *block = (char *)tensor->data; block < tensor->data + tensor->bytes; block += bytes) {
+        const float number = draw_float(m) / 8;
+        const uint16_t half = type == TYPE_F16 ? fp16_from_float(number) : bf16_from_float(number);
+        if (bytes <= sizeof number)
+            memcpy(block, type == TYPE_F32 ? (const void *)&number : (const void *)&half, bytes);
+        else
+            draw_block(m, type, block);
+    }
+    return (projection){tensor, m->c->bias && matrices == 1 ? draw_vector(m, rows, 0) : NULL};
+}
+
+/* Whole numbers with a ±127 in every 32, times a power of two for every 256, survive rounding to eight bits. So
+ * integer kernels can be held to the accuracy of floats. Token 0 is all zeros. */
+static value_id draw_inputs(maker *m, size_t width)
+{
+    const gguf_tensor *table = new_tensor(m, TYPE_F32, width, CHECK_VOCABULARY, 1);
+    for (size_t token = 1; token < CHECK_VOCABULARY; token++) {
+        float *row = (float *)table->data + token * width;
+        for (size_t i = 0; i < width; i++) {
+            const bool at_end = m->c->extreme || i % 32 == token % 32;
+            const int number = at_end ? (token % 2 ? 127 : -127) : (int)(draw(m) % 255) - 127;
+            row[i] = (float)number / (float)(32 << (i / 256 + token) % 3);
+        }
+    }
+    return program_embed(m->p, (embed_op){.table = table});
+}
+
+static norm draw_norm(maker *m, size_t size)
+{
+    const float *weight = draw_vector(m, size, 1);
+    return (norm){m->c->norm, 1e-5F, weight, m->c->norm == NORM_LAYER ? draw_vector(m, size, 0) : NULL};
+}
+
+static linear_op draw_linear(maker *m, size_t matrices)
+{
+    const check_case *c = m->c;
+    linear_op linear = {.norm = draw_norm(m, c->columns), .activation = c->activation};
+    linear.projection_count = c->activation == ACTIVATION_SWIGLU ? 2 : MAX_OF(c->projections, 1);
+    for (size_t i = 0; i < linear.projection_count; i++)
+        linear.projections[i] = draw_projection(m, c->types[i > 0], c->columns, c->rows, matrices);
+    return linear;
+}
+
+static value_id build_linear(maker *m)
+{
+    const check_case *c = m->c;
+    const linear_op linear = draw_linear(m, 1);
+    const value_id in =
+        c->tied ? program_embed(m->p, (embed_op){.table = linear.projections[0].weight}) : draw_inputs(m, c->columns);
+    const size_t width = c->rows * (c->activation == ACTIVATION_SWIGLU ? 1 : linear.projection_count);
+    return program_linear(m->p, in, linear, c->accumulate ? draw_inputs(m, width) : 0);
+}
+
+static value_id build_experts(maker *m)
+{
+    const check_case *c = m->c;
+    program *p = m->p;
+    p->experts = c->experts;
+    p->experts_used = c->experts_used;
+    const value_id x = draw_inputs(m, c->columns);
+    const value_id routes = program_route(p, draw_inputs(m, c->experts), (route_op){c->seed % 2});
+    const value_id hidden = program_expert_up(p, x, routes, draw_linear(m, c->experts));
+    const projection down = draw_projection(m, c->types[1], c->rows, c->columns, c->experts);
+    /* Zeros to add to, so that the experts are all of the result. */
+    const value_id zeros =
+        program_embed(p, (embed_op){.table = new_tensor(m, TYPE_F32, c->columns, CHECK_VOCABULARY, 1)});
+    return program_expert_down(p, hidden, routes, down, zeros);
+}
+
+static value_id build_attention(maker *m)
+{
+    const check_case *c = m->c;
+    program *p = m->p;
+    p->layers = 1;
+    p->heads = c->heads;
+    p->kv_heads = c->kv_heads;
+    p->head_size = c->head_size;
+    const size_t pairs = c->rope == ROPE_NONE ? 0 : c->head_size / 2 - c->seed % 2; /* at times only a part turns */
+    double *frequencies = arena_allocate(&p->constants, pairs * sizeof *frequencies);
+    for (size_t i = 0; i < pairs; i++)
+        frequencies[i] = pow(1e4, -(double)i / (double)pairs);
+    p->rope = (rope){c->rope, 2 * pairs, frequencies};
+
+    attention_op attention = {.window = c->window, .query_norm = draw_norm(m, c->head_size)};
+    attention.key_norm = draw_norm(m, c->head_size);
+    const value_id qkv = draw_inputs(m, (c->heads + 2 * c->kv_heads) * c->head_size);
+    program_attention_input(p, qkv, attention);
+    return program_attention(p, qkv, attention);
+}
+
+void check_build_program(const check_case *c, program *p)
+{
+    *p = (program){0};
+    maker m = {c, p, 0};
+    const value_id result = c->kind == CHECK_LINEAR    ? build_linear(&m)
+                            : c->kind == CHECK_EXPERTS ? build_experts(&m)
+                                                       : build_attention(&m);
+    program_plan(p, program_select(p, result));
+}

@@ -1,0 +1,174 @@
+/* The CPU back end: its life cycle, its memory and its ceilings. */
+#include "backends/cpu/cpu.h"
+
+#include "base/memory.h"
+
+static size_t page_bytes(const program *p)
+{
+    return p->layers * p->kv_heads * kv_piece_bytes(p);
+}
+
+static void read_embedding(const gguf_tensor *table, const matrix *resident, size_t row, float *out)
+{
+    if (resident && resident->data)
+        matrix_read_row(resident, row, out);
+    else
+        weights_decode(table->type, table->data + row * weights_bytes(table->type, table->shape[0]), table->shape[0],
+                       out);
+}
+
+static void embed(backend *self, const op *o, const pool_thread *thread)
+{
+    cpu *c = (cpu *)self;
+    const step_rows *rows = host_rows(self, o);
+    for (size_t row = 0; pool_next_task(thread, rows->count, &row);) {
+        float *out = host_row(self, o->out, row), *place = c->workspaces[thread->index].row;
+        read_embedding(o->embed.table, cpu_matrices(c, o), (size_t)self->batch->tokens[row], out);
+        if (o->embed.positions) {
+            read_embedding(o->embed.positions, NULL, rows->items[row].position, place);
+            for (size_t i = 0; i < o->embed.positions->shape[0]; i++)
+                out[i] += place[i];
+        }
+        /* All layers use the same angles. */
+        host_rope_angles(&self->program->rope, rows->items[row].position, c->angles + row * self->program->head_size);
+    }
+}
+
+/* Hands out consecutive pieces of a region; with no region yet, it only counts. */
+typedef struct {
+    char *start;
+    size_t used;
+} carver;
+
+static void *carve(carver *memory, size_t bytes)
+{
+    const size_t offset = memory->used;
+    memory->used += ROUND_UP(bytes, (size_t)2 * CACHE_LINE_BYTES);
+    return memory->start ? memory->start + offset : NULL;
+}
+
+static size_t carve_memory(cpu *c, size_t threads)
+{
+    const program *p = c->host.program;
+    size_t widest = 0, shared[INPUT_KIND_COUNT] = {0}, gathered[INPUT_KIND_COUNT] = {0};
+    for (const op *o = p->ops; o < p->ops + p->op_count; o++) {
+        const value_shape *in = &p->values[o->kind == OP_EMBED ? o->out : o->in];
+        widest = MAX_OF(widest, in->width);
+        for (size_t i = 0; op_has_projections(o) && i < o->linear.projection_count; i++) {
+            const input_kind kind = input_kind_of(o->linear.projections[i].weight->type);
+            const size_t bytes = prepared_bytes(kind, in->width, STEP_MAX_TOKENS);
+            shared[kind] = MAX_OF(shared[kind], bytes * in->copies);
+            gathered[kind] = MAX_OF(gathered[kind], o->kind == OP_EXPERT_UP ? bytes : 0);
+        }
+    }
+    carver memory = {c->memory.data, 0};
+    c->angles = carve(&memory, STEP_MAX_TOKENS * p->head_size * sizeof(float));
+    for (workspace *own = c->workspaces; own < c->workspaces + threads; own++) {
+        for (size_t i = 0; i < TASK_PANELS; i++) {
+            own->unpacked[i] = carve(&memory, UNPACKED_BYTES);
+            own->sums[i] = carve(&memory, sizeof(float) * STEP_MAX_TOKENS * PANEL_ROWS);
+        }
+        own->row = carve(&memory, widest * sizeof(float));
+        own->attention = carve(&memory, cpu_attention_workspace_bytes(p));
+        own->experts = carve(&memory, cpu_expert_rows_bytes(p));
+        for (size_t kind = 0; kind < INPUT_KIND_COUNT; kind++) {
+            own->inputs[kind] = carve(&memory, shared[kind] / STEP_MAX_TOKENS * PRIVATE_INPUT_TOKENS);
+            own->gathered[kind] = carve(&memory, gathered[kind]);
+        }
+    }
+    for (size_t kind = 0; kind < INPUT_KIND_COUNT; kind++)
+        c->inputs[kind] = carve(&memory, shared[kind]);
+    c->span_results = carve(&memory, SPAN_RESULTS_BYTES);
+    return memory.used;
+}
+
+static void destroy(backend *self)
+{
+    cpu *c = (cpu *)self;
+    host_backend_release(self);
+    os_unreserve(&c->weights);
+    os_unreserve(&c->memory);
+    free(c->matrices);
+    free(c->workspaces);
+    free(c);
+}
+
+static burro_status create(const program *p, const backend_options *options, backend **out, burro_error *err)
+{
+    static host_op *const ops[OP_KIND_COUNT] = {
+        [OP_EMBED] = embed,
+        [OP_SELECT] = host_select,
+        [OP_LINEAR] = cpu_linear,
+        [OP_ATTENTION_INPUT] = cpu_attention_input,
+        [OP_ATTENTION] = cpu_attention,
+        [OP_ROUTE] = host_route,
+        [OP_EXPERT_UP] = cpu_expert_up,
+        [OP_EXPERT_DOWN] = cpu_expert_down,
+    };
+    const size_t threads = (size_t)options->threads;
+    cpu *c = xcalloc(1, sizeof *c);
+    c->kernels = cpu_kernels_named(options->tier);
+    c->workspaces = xcalloc(threads, sizeof *c->workspaces);
+    if (host_backend_init(&c->host, p, ops, options->threads, page_bytes(p), err) != BURRO_OK ||
+        os_reserve(carve_memory(c, threads), true, "activations", &c->memory, err) != BURRO_OK ||
+        cpu_load_weights(c, options->weights_are_mapped, err) != BURRO_OK) {
+        destroy(&c->host);
+        return err->status;
+    }
+    carve_memory(c, threads);
+    *out = &c->host;
+    return BURRO_OK;
+}
+
+typedef struct {
+    const cpu *c;
+    enum { TRIAL_MEMORY, TRIAL_INTEGERS, TRIAL_FLOATS } kind;
+    double work;
+} trial;
+
+/* Memory is measured on the weights themselves: that takes none extra, and counts what the caches really save. */
+static void run_trial(void *context, const pool_thread *thread)
+{
+    enum { ROUNDS = 1 << 20, MOST_BYTES = 1 << 30 };
+    trial *t = context;
+    const cpu_kernels *kernels = t->c->kernels;
+    const size_t share = MIN_OF(cpu_weight_bytes(t->c->host.program), MOST_BYTES) / thread->count;
+    const double work = t->kind == TRIAL_MEMORY
+                            ? kernels->stream_memory(t->c->weights.data + thread->index * share, share)
+                        : t->kind == TRIAL_INTEGERS ? kernels->multiply_integers(ROUNDS)
+                                                    : kernels->multiply_floats(ROUNDS);
+    if (thread->index == 0)
+        t->work = work * (double)thread->count;
+}
+
+static double best_rate(const cpu *c, trial t)
+{
+    enum { TRIES = 5 };
+    double best = 0;
+    for (int i = 0; i < TRIES; i++) {
+        const double start = os_seconds();
+        pool_run(c->host.pool, run_trial, &t);
+        const double rate = t.work / (os_seconds() - start);
+        best = MAX_OF(best, rate);
+    }
+    return best;
+}
+
+static backend_peaks measure(backend *self)
+{
+    const cpu *c = (const cpu *)self;
+    return (backend_peaks){best_rate(c, (trial){c, TRIAL_MEMORY, 0}), best_rate(c, (trial){c, TRIAL_INTEGERS, 0}),
+                           best_rate(c, (trial){c, TRIAL_FLOATS, 0})};
+}
+
+const backend_class cpu_backend = {
+    .name = "cpu",
+    .weight_bytes = cpu_weight_bytes,
+    .page_bytes = page_bytes,
+    .create = create,
+    .destroy = destroy,
+    .reserve_pages = host_reserve_pages,
+    .run = host_run,
+    .result = host_result,
+    .measure = measure,
+};

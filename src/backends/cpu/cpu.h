@@ -1,0 +1,117 @@
+/* The CPU back end's state, shared by the files that implement its ops. */
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "backends/host_backend.h"
+
+/* Panels that one task multiplies together: two streams keep more reads in flight than one, and share their inputs. */
+enum { TASK_PANELS = 2 };
+
+/* Up to this many tokens, every thread prepares its own copy of a product's inputs, which is faster than meeting. */
+enum { PRIVATE_INPUT_TOKENS = 2 };
+
+/* One thread's own memory. */
+typedef struct {
+    char *unpacked[TASK_PANELS];
+    float *sums[TASK_PANELS];         /* [STEP_MAX_TOKENS][PANEL_ROWS] */
+    float *row;                       /* as wide as any input */
+    char *inputs[INPUT_KIND_COUNT];   /* for PRIVATE_INPUT_TOKENS */
+    char *gathered[INPUT_KIND_COUNT]; /* one expert's tokens */
+    char *attention;
+    struct expert_rows *experts;
+} workspace;
+
+typedef struct {
+    backend host;
+    const cpu_kernels *kernels;
+
+    os_region weights;
+    matrix (*matrices)[MAX_PROJECTIONS]; /* by op; for OP_EMBED, the table if it is resident */
+
+    os_region memory; /* that the pointers below lead into */
+    workspace *workspaces;
+    char *inputs[INPUT_KIND_COUNT];
+    float *angles; /* of each token of the step */
+    char *span_results;
+} cpu;
+
+static inline const matrix *cpu_matrices(const cpu *c, const op *o)
+{
+    return c->matrices[o - c->host.program->ops];
+}
+
+/* weights.c */
+size_t cpu_weight_bytes(const program *p);
+burro_status cpu_load_weights(cpu *c, bool weights_are_mapped, burro_error *err);
+
+/* product.c */
+
+/* A product's inputs as [chunk][token], in each form that its weights take. */
+typedef struct {
+    char *const *data; /* by kind */
+    size_t tokens;
+} prepared_inputs;
+
+static inline size_t prepared_bytes(input_kind kind, size_t width, size_t tokens)
+{
+    return DIVIDE_UP(width, CHUNK_COLUMNS) * tokens * input_bytes(kind);
+}
+
+/* Applies the op's norm to the first `tokens` rows of its input, and converts them. All threads call it. */
+prepared_inputs cpu_prepare_inputs(cpu *c, const op *o, size_t tokens, const pool_thread *thread);
+
+/* Some tokens times the panels of one task. */
+typedef struct {
+    const op *op;
+    size_t projection, task;    /* `task` is below cpu_task_count of that projection */
+    size_t expert, next_expert; /* the second is only a hint, for prefetching */
+    prepared_inputs inputs;
+    size_t first_token, tokens;
+    float *out;               /* the projection's first column in row 0 */
+    const uint32_t *out_rows; /* these two as in epilogue */
+    const float *weights;
+} product;
+
+size_t cpu_task_count(const cpu *c, const op *o, size_t which);
+void cpu_multiply(const cpu *c, const product *job, const workspace *own);
+host_op cpu_linear;
+
+/* experts.c */
+size_t cpu_expert_rows_bytes(const program *p);
+host_op cpu_expert_up, cpu_expert_down;
+
+/* kv.c and attention.c */
+
+/* Within a page, each layer's KV head is one piece of fp16 panels: its keys as panels of 32 tokens, then its values as
+ * panels of 32 dimensions. Both are what the float product kernel takes. */
+static inline size_t padded_head_size(const program *p)
+{
+    return ROUND_UP(p->head_size, PANEL_ROWS);
+}
+
+static inline size_t kv_piece_bytes(const program *p)
+{
+    return KV_PAGE_TOKENS * (p->head_size + padded_head_size(p)) * sizeof(uint16_t);
+}
+
+static inline uint16_t *kv_piece(const backend *self, const op *o, const step_row *row, size_t kv_head, size_t position)
+{
+    const size_t piece = o->attention.layer * self->program->kv_heads + kv_head;
+    return (uint16_t *)(host_page(self, row, position) + piece * kv_piece_bytes(self->program));
+}
+
+/* Where dimension 0 of a position's key is; the others follow PANEL_ROWS apart. */
+static inline size_t key_offset(const program *p, size_t position)
+{
+    return position % KV_PAGE_TOKENS / PANEL_ROWS * PANEL_ROWS * p->head_size + position % PANEL_ROWS;
+}
+
+/* Where PANEL_ROWS dimensions of a position's value are, from `dimension` on. */
+static inline size_t value_offset(const program *p, size_t position, size_t dimension)
+{
+    return (p->head_size + dimension) * KV_PAGE_TOKENS + position % KV_PAGE_TOKENS * PANEL_ROWS;
+}
+
+enum { SPAN_RESULTS_BYTES = 32 << 20 };
+size_t cpu_attention_workspace_bytes(const program *p);
+host_op cpu_attention_input, cpu_attention;

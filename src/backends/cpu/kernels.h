@@ -1,0 +1,120 @@
+/* The table of kernels that each instruction set fills. The bodies are written once, in kernels/, and each file in
+ * tiers/ compiles them over its own vector operations.
+ *
+ * Every kernel adds up each result in an order that does not depend on the other tokens in the call. So a token's
+ * logits are the same, bit for bit, whatever the batch, the thread count or the cached prefix. */
+#pragma once
+
+#include "backends/cpu/layout.h"
+#include "program/program.h"
+
+/* The form in which a weight type takes its inputs: one of these structs for each token and chunk. */
+typedef enum { INPUT_FLOAT, INPUT_SCALE_32, INPUT_SCALE_256, INPUT_KIND_COUNT } input_kind;
+
+/* Weights are multiplied as unsigned numbers. A group's sum starts from minus their bias times the sum of its inputs,
+ * in the tier's own form of a sum. */
+enum { BIAS_8, BIAS_16, BIAS_128, BIAS_COUNT };
+
+typedef struct {
+    int8_t q[CHUNK_COLUMNS];
+    float scale[8], scaled_sum[8];
+    int32_t start[BIAS_COUNT][8];
+} inputs_scale_32;
+
+/* The K types share one scale between 256 inputs, as their weights do, which keeps scaling out of the inner loop. */
+typedef struct {
+    int8_t q[CHUNK_COLUMNS];
+    int16_t sum[8];
+    float scale;
+    int32_t start[16]; /* for Q6_K */
+} inputs_scale_256;
+
+ALWAYS_INLINE input_kind input_kind_of(weight_type type)
+{
+    if (block_layout_of(type).words <= 1)
+        return INPUT_FLOAT;
+    return type == TYPE_Q4_K || type == TYPE_Q5_K || type == TYPE_Q6_K ? INPUT_SCALE_256 : INPUT_SCALE_32;
+}
+
+ALWAYS_INLINE size_t input_bytes(input_kind kind)
+{
+    return kind == INPUT_FLOAT      ? CHUNK_COLUMNS * sizeof(float)
+           : kind == INPUT_SCALE_32 ? sizeof(inputs_scale_32)
+                                    : sizeof(inputs_scale_256);
+}
+
+enum { MAX_TILE_TOKENS = 8, UNPACKED_BYTES = 12 << 10 };
+
+/* One chunk of one panel, times a few tokens. */
+typedef struct {
+    const char *weights;
+    size_t columns;
+    void *unpacked; /* UNPACKED_BYTES for the kernels' own use */
+    const char *inputs;
+    float *sums; /* PANEL_ROWS for each token, which the kernel adds to */
+    /* Requests made in a burst stall, so the kernel spreads them out: it fetches `prefetch_bytes` as it goes. */
+    const char *prefetch;
+    size_t prefetch_bytes;
+    /* Float kernels also serve attention, and so are more general. Strides count floats. */
+    size_t input_stride, sum_stride;
+    bool overwrite;
+} tile;
+
+typedef void tile_kernel(const tile *job);
+
+typedef struct {
+    size_t tile_tokens;
+    tile_kernel *packed[MAX_TILE_TOKENS]; /* by token count less one; these unpack weights in registers */
+
+    /* Quantised types only. `unpack` readies a chunk's scales. With more than `few_tokens` it pays to `expand` the
+     * weights to bytes as well, once, for `expanded` to use on each whole tile. */
+    tile_kernel *unpack, *expand, *expanded;
+    size_t few_tokens;
+} product_kernels;
+
+/* What happens to a panel's sums on their way out. */
+typedef struct {
+    const float *sums[2], *bias[2]; /* the second only for a gated activation */
+    activation activation;
+    size_t columns; /* fewer than PANEL_ROWS in a matrix's last panel */
+    size_t tokens;
+    float *out;
+    size_t out_stride;
+    const uint32_t *out_rows; /* where each token goes; NULL for in order */
+    const float *weights;     /* what each token is multiplied by; NULL for 1 */
+    bool accumulate;
+} epilogue;
+
+/* Attention takes keys in spans that start at multiples of this, so that its sums do not depend on the batch. */
+enum { SPAN_KEYS = 256 };
+
+/* Softmax so far: the weights are 2^(score - exponent). A whole exponent makes rescaling exact. */
+typedef struct {
+    float exponent, total;
+} softmax_state;
+#define NO_SCORE (-1e30F) /* finite, so that differences stay numbers */
+
+typedef struct {
+    product_kernels products[TYPE_ID_LIMIT];
+
+    /* Converts one token's `width` inputs; its chunks lie `chunk_stride` bytes apart. */
+    void (*prepare_inputs)(input_kind kind, const float *in, size_t width, char *out, size_t chunk_stride);
+    void (*finish)(const epilogue *job);
+    void (*normalize)(const norm *n, const float *in, size_t width, float *out);
+
+    void (*rotate)(const rope *r, const float *angles, float *head);
+    /* Saturates. `count` is a multiple of PANEL_ROWS. */
+    void (*to_fp16)(const float *in, size_t count, uint16_t *out);
+    /* Turns the scores from `first` to `end` into weights, and all others below `count` into 0. */
+    softmax_state (*softmax)(float *scores, size_t first, size_t end, size_t count);
+    /* Folds a later span's weighted values into the earlier ones. `count` is a multiple of PANEL_ROWS. */
+    void (*merge)(softmax_state *state, float *values, softmax_state later, const float *later_values, size_t count);
+
+    /* Each does nothing but the one thing, as fast as it can, and returns the bytes or operations done. */
+    double (*stream_memory)(const char *start, size_t bytes);
+    double (*multiply_integers)(size_t rounds);
+    double (*multiply_floats)(size_t rounds);
+} cpu_kernels;
+
+/* The tier that cpu_usable_tiers listed under `name`. */
+const cpu_kernels *cpu_kernels_named(const char *name);

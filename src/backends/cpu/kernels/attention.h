@@ -1,0 +1,73 @@
+/* The parts of attention other than its two products. */
+#pragma once
+
+static void rotate(const rope *r, const float *restrict angles, float *restrict head)
+{
+    const size_t pairs = r->dimensions / 2;
+    const float *cosines = angles, *sines = angles + pairs;
+    for (size_t i = 0; i < pairs && r->style == ROPE_ADJACENT; i++) {
+        const float a = head[2 * i], b = head[2 * i + 1];
+        head[2 * i] = a * cosines[i] - b * sines[i];
+        head[2 * i + 1] = a * sines[i] + b * cosines[i];
+    }
+    for (size_t i = 0; i < pairs && r->style == ROPE_HALVES; i++) {
+        const float a = head[i], b = head[pairs + i];
+        head[i] = a * cosines[i] - b * sines[i];
+        head[pairs + i] = a * sines[i] + b * cosines[i];
+    }
+}
+
+static void to_fp16(const float *in, size_t count, uint16_t *out)
+{
+    const floats largest = all_floats(65504);
+    for (size_t i = 0; i < count; i += LANES)
+        store_fp16(out + i, float_min(float_max(load_floats(in + i), -largest), largest));
+}
+
+static softmax_state softmax(float *scores, size_t first, size_t end, size_t count)
+{
+    /* Overwritten rather than multiplied away: the keys past a sequence's end are stale and may be anything. */
+    for (size_t i = 0; i < first; i++)
+        scores[i] = NO_SCORE;
+    for (size_t i = end; i < count; i++)
+        scores[i] = NO_SCORE;
+
+    floats largest[PANEL_VECTORS], totals[PANEL_VECTORS] = {0};
+    UNROLLED (v, PANEL_VECTORS)
+        largest[v] = all_floats(NO_SCORE / 2); /* so that a span with no keys gives no weight */
+    for (size_t i = 0; i < count; i += PANEL_ROWS) {
+        UNROLLED (v, PANEL_VECTORS)
+            largest[v] = float_max(largest[v], load_floats(scores + i + v * LANES));
+    }
+    UNROLLED (v, PANEL_VECTORS - 1)
+        largest[0] = float_max(largest[0], largest[v + 1]);
+    const float exponent = ceilf(largest_lane(largest[0]));
+
+    for (size_t i = 0; i < count; i += PANEL_ROWS) {
+        UNROLLED (v, PANEL_VECTORS) {
+            const floats weights = power_of_two(load_floats(scores + i + v * LANES) - exponent);
+            store_floats(scores + i + v * LANES, weights);
+            totals[v] += weights;
+        }
+    }
+    UNROLLED (v, PANEL_VECTORS - 1)
+        totals[0] += totals[v + 1];
+    return (softmax_state){exponent, lane_sum(totals[0])};
+}
+
+/* 2^exponent for a whole exponent that is not positive. */
+ALWAYS_INLINE float shrinking_factor(float exponent)
+{
+    return exponent > -64 ? float_from_bits((uint32_t)(127 + (int)exponent) << 23) : 0;
+}
+
+static void merge(softmax_state *state, float *values, softmax_state later, const float *later_values, size_t count)
+{
+    const float exponent = MAX_OF(state->exponent, later.exponent);
+    const float earlier_factor = shrinking_factor(state->exponent - exponent);
+    const float later_factor = shrinking_factor(later.exponent - exponent);
+    *state = (softmax_state){exponent, state->total * earlier_factor + later.total * later_factor};
+    for (size_t i = 0; i < count; i += LANES)
+        store_floats(values + i,
+                     load_floats(values + i) * earlier_factor + load_floats(later_values + i) * later_factor);
+}

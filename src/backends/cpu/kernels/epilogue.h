@@ -1,0 +1,61 @@
+/* Bias, activation and residual: what turns a panel's sums into outputs. */
+#pragma once
+
+#define LOG2_E 1.44269504F
+
+/* 2^x to 3e-7, for x up to 126. Below -64 it is exactly 0, which also keeps slow denormals out of later products. */
+ALWAYS_INLINE floats power_of_two(floats x)
+{
+    static const float series[] = {1.32764720e-3F, 9.67554133e-3F, 5.55071327e-2F,
+                                   0.240221197F,   0.693146967F,   1.00000007F};
+    const floats shifted = x + ROUNDING_MAGIC, fraction = x - (shifted - ROUNDING_MAGIC);
+    floats power = all_floats(series[0]);
+    UNROLLED (i, COUNT_OF(series) - 1)
+        power = float_multiply_add(power, fraction, all_floats(series[i + 1]));
+    return (floats)((ints)((words)power + ((words)shifted << 23)) & (x > -64.0F));
+}
+
+/* x / (1 + e^-gate) */
+ALWAYS_INLINE floats times_sigmoid(floats x, floats gate)
+{
+    return x / (1 + power_of_two(float_min(gate * -LOG2_E, all_floats(100))));
+}
+
+ALWAYS_INLINE void finish_as(activation kind, const epilogue *shared_job)
+{
+    const epilogue job = *shared_job;
+    float bias[2][PANEL_ROWS] = {0};
+    UNROLLED (i, 2) {
+        if (job.bias[i])
+            memcpy(bias[i], job.bias[i], job.columns * sizeof(float));
+    }
+    for (size_t t = 0; t < job.tokens; t++) {
+        float *row = job.out + (job.out_rows ? job.out_rows[t] : t) * job.out_stride, partial[PANEL_ROWS];
+        float *out = row;
+        if (job.columns < PANEL_ROWS)
+            out = memcpy(memset(partial, 0, sizeof partial), row, job.columns * sizeof(float));
+        UNROLLED (v, PANEL_VECTORS) {
+            const size_t at = v * LANES;
+            floats x = load_floats(job.sums[0] + t * PANEL_ROWS + at) + load_floats(bias[0] + at);
+            if (kind == ACTIVATION_SWIGLU)
+                x = times_sigmoid(x, x) * (load_floats(job.sums[1] + t * PANEL_ROWS + at) + load_floats(bias[1] + at));
+            if (kind == ACTIVATION_GELU) /* (1 + tanh y) / 2 is the sigmoid of 2y */
+                x = times_sigmoid(x, 2 * 0.7978845608F * (x + 0.044715F * x * x * x));
+            if (job.weights)
+                x *= job.weights[t];
+            store_floats(out + at, job.accumulate ? load_floats(out + at) + x : x);
+        }
+        if (out != row)
+            memcpy(row, partial, job.columns * sizeof(float));
+    }
+}
+
+static void finish(const epilogue *job)
+{
+    if (job->activation == ACTIVATION_SWIGLU)
+        finish_as(ACTIVATION_SWIGLU, job);
+    else if (job->activation == ACTIVATION_GELU)
+        finish_as(ACTIVATION_GELU, job);
+    else
+        finish_as(ACTIVATION_NONE, job);
+}

@@ -1,0 +1,45 @@
+/* Loops that find the ceilings. */
+#pragma once
+
+enum { PEAK_CHAINS = 12 }; /* independent sums: enough to hide any latency, and few enough for 16 registers */
+
+static double stream_memory(const char *start, size_t bytes)
+{
+    enum { STREAMS = 2, LEAD_BYTES = 4096 };
+    const size_t length = bytes / STREAMS / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
+    for (size_t at = 0; at < length; at += CACHE_LINE_BYTES) {
+        UNROLLED (stream, STREAMS) {
+            PREFETCH(start + stream * length + at + LEAD_BYTES);
+            (void)*(const volatile char *)(start + stream * length + at);
+        }
+    }
+    return (double)(STREAMS * length);
+}
+
+static double multiply_integers(size_t rounds)
+{
+    ints sums[PEAK_CHAINS] = {0}, weights = all_ints(1);
+    for (size_t round = 0; round < rounds; round++) {
+        UNROLLED (i, PEAK_CHAINS) {
+            IN_REGISTER(weights);
+            sums[i] = dot_quads(sums[i], weights, weights);
+            IN_REGISTER(sums[i]);
+        }
+    }
+    IN_MEMORY(sums);
+    return 2.0 * VECTOR_BYTES * PEAK_CHAINS * (double)rounds;
+}
+
+static double multiply_floats(size_t rounds)
+{
+    floats sums[PEAK_CHAINS] = {0}, weights = all_floats(1);
+    for (size_t round = 0; round < rounds; round++) {
+        UNROLLED (i, PEAK_CHAINS) {
+            IN_REGISTER(weights);
+            sums[i] = float_multiply_add(weights, weights, sums[i]);
+            IN_REGISTER(sums[i]);
+        }
+    }
+    IN_MEMORY(sums);
+    return 2.0 * LANES * PEAK_CHAINS * (double)rounds;
+}

@@ -1,0 +1,34 @@
+/* For tiers whose dot_quads adds into a pair of 16-bit sums that wrap around. Only the final value must fit, and the
+ * one instruction that widens it also applies the group's scale. */
+#pragma once
+
+typedef ints group_scale;
+typedef ints scaled_total;
+
+enum { SUMS_ARE_NARROW = true };
+
+/* From the parts that belong to the first two and the last two bytes of each quad. */
+ALWAYS_INLINE int32_t sum_from_parts(int32_t front, int32_t back)
+{
+    return (int32_t)((uint32_t)(uint16_t)front | (uint32_t)back << 16);
+}
+
+ALWAYS_INLINE ints sum_value(ints sum)
+{
+    return dot_pairs(all_ints(0), sum, all_ints(0x00010001));
+}
+
+ALWAYS_INLINE group_scale scale_from_byte(ints bytes, size_t index)
+{
+    return (ints)((shorts)repeat_byte(bytes, index) >> 8);
+}
+
+ALWAYS_INLINE scaled_total add_scaled(scaled_total total, ints sum, group_scale scale)
+{
+    return dot_pairs(total, sum, scale);
+}
+
+ALWAYS_INLINE floats total_value(scaled_total total)
+{
+    return to_floats(total);
+}

@@ -1,0 +1,59 @@
+/* Instantiates every kernel over the tier's vector operations, and defines its table, named TIER_TABLE. */
+#pragma once
+
+// clang-format off
+#include "backends/cpu/kernels/unpack.h"
+#include "backends/cpu/kernels/product_quantized.h"
+#include "backends/cpu/kernels/product_float.h"
+#include "backends/cpu/kernels/inputs.h"
+#include "backends/cpu/kernels/epilogue.h"
+#include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/peaks.h"
+
+/* The kernels for counts above the tier's tile are empty and never called. */
+#define EACH_TOKEN_COUNT(X, type, name) \
+    X(type, name, 1) X(type, name, 2) X(type, name, 3) X(type, name, 4) \
+    X(type, name, 5) X(type, name, 6) X(type, name, 7) X(type, name, 8)
+
+#define FLOAT_KERNEL(type, name, tokens)                                                   \
+    static void multiply_##name##_##tokens(const tile *job)                                \
+    {                                                                                      \
+        if ((tokens) <= FLOAT_TILE_TOKENS)                                                 \
+            multiply_float(type, MIN_OF(tokens, FLOAT_TILE_TOKENS), job);                  \
+    }
+#define PACKED_KERNEL(type, name, tokens)                                                  \
+    static void multiply_##name##_##tokens(const tile *job)                                \
+    {                                                                                      \
+        if ((tokens) <= TILE_TOKENS)                                                       \
+            multiply_quantized(type, false, MIN_OF(tokens, TILE_TOKENS), job);             \
+    }
+#define FLOAT_KERNELS(type, name) EACH_TOKEN_COUNT(FLOAT_KERNEL, type, name)
+#define QUANTIZED_KERNELS(type, name)                                                      \
+    EACH_TOKEN_COUNT(PACKED_KERNEL, type, name)                                            \
+    static void multiply_##name##_expanded(const tile *job) { multiply_quantized(type, true, TILE_TOKENS, job); } \
+    static void unpack_##name(const tile *job) { unpack_scales(type, job); }               \
+    static void expand_##name(const tile *job) { expand_weights(type, job); }
+
+EACH_FLOAT_TYPE(FLOAT_KERNELS)
+EACH_QUANTIZED_TYPE(QUANTIZED_KERNELS)
+
+#define KERNEL_NAME(type, name, tokens) multiply_##name##_##tokens,
+#define FLOAT_ROW(type, name) [type] = {FLOAT_TILE_TOKENS, {EACH_TOKEN_COUNT(KERNEL_NAME, type, name)}, NULL, NULL, NULL, SIZE_MAX},
+#define QUANTIZED_ROW(type, name)                                                          \
+    [type] = {TILE_TOKENS, {EACH_TOKEN_COUNT(KERNEL_NAME, type, name)},                    \
+              unpack_##name, expand_##name, multiply_##name##_expanded, FEW_TOKENS},
+
+const cpu_kernels TIER_TABLE = {
+    .products = {EACH_FLOAT_TYPE(FLOAT_ROW) EACH_QUANTIZED_TYPE(QUANTIZED_ROW)},
+    .prepare_inputs = prepare_inputs,
+    .finish = finish,
+    .normalize = normalize,
+    .rotate = rotate,
+    .to_fp16 = to_fp16,
+    .softmax = softmax,
+    .merge = merge,
+    .stream_memory = stream_memory,
+    .multiply_integers = multiply_integers,
+    .multiply_floats = multiply_floats,
+};
+// clang-format on

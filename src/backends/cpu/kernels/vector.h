@@ -1,0 +1,81 @@
+/* Vectors of LANES 32-bit lanes, and the operations that need no instruction set of their own.
+ *
+ * A tier defines LANES, includes this, and then supplies:
+ *   float_multiply_add, float_max, float_min, largest_lane, lane_sum, load_fp16, store_fp16, load_bf16, store_int8
+ *   dot_pairs          adds products of int16 pairs to each lane
+ *   dot_quads          adds products of four small unsigned bytes and four signed ones to a sum
+ *   dot_q8, Q8_BIASED  the same for Q8_0, into 32 bits; whether its weights must be made unsigned first
+ *   IN_REGISTER        keeps a running sum where it is
+ *   the tile sizes, and sums_narrow.h or sums_wide.h, according to what dot_quads adds into. */
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "base/half.h"
+
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
+typedef uint16_t unsigned_shorts __attribute__((vector_size(4 * LANES)));
+typedef float floats __attribute__((vector_size(4 * LANES)));
+
+enum { VECTOR_BYTES = 4 * LANES, PANEL_VECTORS = PANEL_ROWS / LANES };
+
+/* Makes the compiler keep an array in memory here, rather than spill something more urgent to keep it in registers. */
+#define IN_MEMORY(array) __asm__ volatile("" : : "r"(array) : "memory")
+
+/* Adding this to a float below 2^22 rounds it to a whole number, which is then in the low bits. */
+#define ROUNDING_MAGIC 0x1.8p23F
+
+ALWAYS_INLINE ints load_ints(const void *address)
+{
+    ints loaded;
+    memcpy(&loaded, address, sizeof loaded);
+    return loaded;
+}
+
+ALWAYS_INLINE floats load_floats(const float *address)
+{
+    floats loaded;
+    memcpy(&loaded, address, sizeof loaded);
+    return loaded;
+}
+
+ALWAYS_INLINE void store_floats(float *address, floats stored)
+{
+    memcpy(address, &stored, sizeof stored);
+}
+
+ALWAYS_INLINE ints all_ints(int32_t number)
+{
+    return (ints){0} + number;
+}
+
+ALWAYS_INLINE floats all_floats(float number)
+{
+    return number - (floats){0}; /* unlike adding 0, this leaves -0 alone, so it costs nothing */
+}
+
+ALWAYS_INLINE ints broadcast_word(const void *address)
+{
+    int32_t word;
+    memcpy(&word, address, sizeof word);
+    return all_ints(word);
+}
+
+ALWAYS_INLINE floats to_floats(ints numbers)
+{
+    return __builtin_convertvector(numbers, floats);
+}
+
+/* Moves the field of `width` bits that starts at bit `from` of each byte to bit `to`, and clears the rest. */
+ALWAYS_INLINE ints byte_field(ints bytes, size_t from, size_t width, size_t to)
+{
+    const words moved = from >= to ? (words)bytes >> (from - to) : (words)bytes << (to - from);
+    return (ints)(moved & (0x01010101U * (((1U << width) - 1) << to)));
+}
+
+/* Byte `index` of each lane, with its sign. */
+ALWAYS_INLINE ints signed_byte(ints bytes, size_t index)
+{
+    return (ints)((words)bytes << (24 - 8 * index)) >> 24;
+}

@@ -1,0 +1,92 @@
+/* The one resident layout of weights, the same for every instruction set and token count, and as large as the file's.
+ *
+ * A matrix is cut into panels of 32 rows. Within a panel, the 32 blocks that cover the same columns are interleaved:
+ * first each fp16 factor of all 32 rows, then each 32-bit word of all 32 rows (a "line"). So a vector lane always
+ * belongs to one row and holds four of its columns, no sum runs across lanes, and a panel is one sequential stream.
+ * Float weights are blocks of a single factor or word. */
+#pragma once
+
+#include "base/compiler.h"
+#include "weights/gguf.h"
+
+enum {
+    PANEL_ROWS = 32,
+    FACTORS_BYTES = PANEL_ROWS * 2,
+    LINE_BYTES = PANEL_ROWS * 4,
+    CHUNK_COLUMNS = 256, /* kernels take a panel this many columns at a time */
+};
+
+/* Calls X(type, name) for each type that has kernels. */
+// clang-format off
+#define EACH_FLOAT_TYPE(X) X(TYPE_F32, f32) X(TYPE_F16, f16) X(TYPE_BF16, bf16)
+#define EACH_QUANTIZED_TYPE(X)                                                                     \
+    X(TYPE_Q4_0, q4_0) X(TYPE_Q4_1, q4_1) X(TYPE_Q5_0, q5_0) X(TYPE_Q5_1, q5_1) X(TYPE_Q8_0, q8_0) \
+    X(TYPE_Q4_K, q4_k) X(TYPE_Q5_K, q5_k) X(TYPE_Q6_K, q6_k)
+// clang-format on
+
+typedef struct {
+    size_t factors, factor_offset; /* how many fp16 numbers a file block has, and where */
+    size_t words, word_offset;
+    /* The first word holds 32 fifth bits. Bit i is moved to bit i / 4 of byte i % 4, above the byte it belongs to. */
+    bool has_fifth_bits;
+} block_layout;
+
+ALWAYS_INLINE block_layout block_layout_of(weight_type type)
+{
+    switch (type) {
+    case TYPE_F32:
+        return (block_layout){.words = 1};
+    case TYPE_Q4_0:
+        return (block_layout){1, 0, 4, 2, false};
+    case TYPE_Q4_1:
+        return (block_layout){2, 0, 4, 4, false};
+    case TYPE_Q5_0:
+        return (block_layout){1, 0, 5, 2, true};
+    case TYPE_Q5_1:
+        return (block_layout){2, 0, 5, 4, true};
+    case TYPE_Q8_0:
+        return (block_layout){1, 0, 8, 2, false};
+    case TYPE_Q4_K:
+        return (block_layout){2, 0, 35, 4, false};
+    case TYPE_Q5_K:
+        return (block_layout){2, 0, 43, 4, false};
+    case TYPE_Q6_K:
+        return (block_layout){1, 208, 52, 0, false};
+    default:
+        return (block_layout){.factors = 1};
+    }
+}
+
+/* Of 32 interleaved blocks. */
+ALWAYS_INLINE size_t interleaved_bytes(weight_type type)
+{
+    return block_layout_of(type).factors * FACTORS_BYTES + block_layout_of(type).words * LINE_BYTES;
+}
+
+/* A resident tensor. Each expert's rows are padded to whole panels. */
+typedef struct {
+    const gguf_tensor *source;
+    size_t panels; /* of one expert */
+    size_t panel_bytes;
+    char *data;
+} matrix;
+
+/* Without its data. */
+matrix matrix_describe(const gguf_tensor *source);
+
+static inline size_t matrix_bytes(const matrix *m)
+{
+    return m->source->shape[2] * m->panels * m->panel_bytes;
+}
+
+static inline char *matrix_panel(const matrix *m, size_t expert, size_t panel)
+{
+    return m->data + (expert * m->panels + panel) * m->panel_bytes;
+}
+
+/* Where a panel's rows start in the file. Panels are counted through all experts. */
+const char *matrix_source_panel(const matrix *m, size_t panel);
+void matrix_pack_panel(const matrix *m, size_t panel);
+
+/* Decodes one row, for a table of embeddings that is also the output matrix. */
+void matrix_read_row(const matrix *m, size_t row, float *out);

@@ -1,0 +1,74 @@
+/* AVX-512 with VNNI: Zen 4, Cascade Lake, Ice Lake and later. */
+#include <immintrin.h>
+
+#define LANES 16
+#include "backends/cpu/kernels/vector.h"
+
+#define IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
+
+/* 12 integer sums and 12 float totals. */
+enum { TILE_VECTORS = 2, TILE_TOKENS = 6, FLOAT_TILE_TOKENS = 8, FEW_TOKENS = 24 };
+enum { TOTALS_FIT_REGISTERS = true, Q8_BIASED = true };
+
+ALWAYS_INLINE floats float_multiply_add(floats a, floats b, floats sum)
+{
+    return _mm512_fmadd_ps(a, b, sum);
+}
+
+ALWAYS_INLINE floats float_max(floats a, floats b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+ALWAYS_INLINE floats float_min(floats a, floats b)
+{
+    return _mm512_min_ps(a, b);
+}
+
+ALWAYS_INLINE float largest_lane(floats x)
+{
+    return _mm512_reduce_max_ps(x);
+}
+
+ALWAYS_INLINE float lane_sum(floats x)
+{
+    return _mm512_reduce_add_ps(x);
+}
+
+ALWAYS_INLINE floats load_fp16(const uint16_t *halves)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)halves));
+}
+
+ALWAYS_INLINE void store_fp16(uint16_t *halves, floats x)
+{
+    _mm256_storeu_si256((__m256i *)halves, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+ALWAYS_INLINE floats load_bf16(const uint16_t *halves)
+{
+    return (floats)((words)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)halves)) << 16);
+}
+
+ALWAYS_INLINE void store_int8(int8_t *out, const ints x[PANEL_VECTORS])
+{
+    UNROLLED (v, PANEL_VECTORS)
+        _mm_storeu_si128((__m128i *)(out + v * LANES), _mm512_cvtsepi32_epi8((__m512i)x[v]));
+}
+
+ALWAYS_INLINE ints dot_pairs(ints sum, ints a, ints b)
+{
+    return (ints)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+ALWAYS_INLINE ints dot_quads(ints sum, ints weights, ints x)
+{
+    return (ints)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)weights, (__m512i)x);
+}
+
+#define dot_q8 dot_quads
+
+#include "backends/cpu/kernels/sums_wide.h"
+
+#define TIER_TABLE kernels_avx512
+#include "backends/cpu/kernels/table.h"

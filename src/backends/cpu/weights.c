@@ -1,0 +1,78 @@
+/* Repacks the file's weights into their one resident copy. */
+#include "backends/cpu/cpu.h"
+#include "base/memory.h"
+
+/* About what one task repacks, and so how much of the file each thread keeps mapped at a time. */
+enum { PIECE_BYTES = 4 << 20 };
+
+size_t cpu_weight_bytes(const program *p)
+{
+    size_t bytes = 0;
+    for (const op *o = p->ops; o < p->ops + p->op_count; o++) {
+        for (size_t i = 0; op_has_projections(o) && i < o->linear.projection_count; i++) {
+            const matrix described = matrix_describe(o->linear.projections[i].weight);
+            bytes += matrix_bytes(&described);
+        }
+    }
+    return bytes;
+}
+
+typedef struct {
+    const matrix *matrix;
+    size_t first_panel, end_panel;
+} piece;
+
+typedef struct {
+    piece *pieces;
+    size_t count, capacity;
+    bool weights_are_mapped;
+} loading;
+
+static void add_pieces(loading *load, const matrix *m)
+{
+    const size_t panels = m->panels * m->source->shape[2], each = DIVIDE_UP(PIECE_BYTES, m->panel_bytes);
+    for (size_t first = 0; first < panels; first += each) {
+        ARRAY_RESERVE(load->pieces, load->capacity, load->count + 1);
+        load->pieces[load->count++] = (piece){m, first, MIN_OF(first + each, panels)};
+    }
+}
+
+static void pack_pieces(void *context, const pool_thread *thread)
+{
+    const loading *load = context;
+    for (size_t i = 0; pool_next_task(thread, load->count, &i);) {
+        const piece *next = &load->pieces[i];
+        const char *start = matrix_source_panel(next->matrix, next->first_panel);
+        const size_t bytes = (size_t)(matrix_source_panel(next->matrix, next->end_panel) - start);
+        if (load->weights_are_mapped)
+            os_mapping_prefetch(start, bytes);
+        for (size_t panel = next->first_panel; panel < next->end_panel; panel++)
+            matrix_pack_panel(next->matrix, panel);
+        if (load->weights_are_mapped)
+            os_mapping_release(start, bytes);
+    }
+}
+
+burro_status cpu_load_weights(cpu *c, bool weights_are_mapped, burro_error *err)
+{
+    const program *p = c->host.program;
+    TRY(os_reserve(cpu_weight_bytes(p), true, "the weights", &c->weights, err));
+    c->matrices = xcalloc(p->op_count, sizeof *c->matrices);
+    loading load = {.weights_are_mapped = weights_are_mapped};
+    char *next = c->weights.data;
+    for (size_t i = 0; i < p->op_count; i++) {
+        for (size_t j = 0; op_has_projections(&p->ops[i]) && j < p->ops[i].linear.projection_count; j++) {
+            matrix *m = &c->matrices[i][j];
+            *m = matrix_describe(p->ops[i].linear.projections[j].weight);
+            m->data = next;
+            next += matrix_bytes(m);
+            add_pieces(&load, m);
+            /* A table of embeddings is otherwise read from the file, a row at a time. */
+            if (p->ops[0].kind == OP_EMBED && p->ops[0].embed.table == m->source)
+                c->matrices[0][0] = *m;
+        }
+    }
+    pool_run(c->host.pool, pack_pieces, &load);
+    free(load.pieces);
+    return BURRO_OK;
+}

@@ -1,0 +1,135 @@
+#include "backends/host_backend.h"
+
+#include <math.h>
+#include <stdatomic.h>
+
+#include "base/limits.h"
+#include "base/memory.h"
+
+enum { SLAB_BYTES = 64 << 20 };
+
+burro_status host_backend_init(backend *self, const program *p, host_op *const *ops, int threads, size_t page_bytes,
+                               burro_error *err)
+{
+    *self = (backend){.program = p, .ops = ops, .page_bytes = page_bytes};
+    self->pages_per_slab = DIVIDE_UP(SLAB_BYTES, MAX_OF(page_bytes, 1));
+    TRY(os_reserve(p->scratch_floats * sizeof(float), true, "activations", &self->scratch, err));
+    return pool_create((size_t)threads, &self->pool, err);
+}
+
+void host_backend_release(backend *self)
+{
+    pool_destroy(self->pool);
+    os_unreserve(&self->scratch);
+    for (size_t i = 0; i < self->slab_count; i++)
+        os_unreserve(&self->slabs[i]);
+    free(self->slabs);
+}
+
+burro_status host_reserve_pages(backend *self, size_t count, burro_error *err)
+{
+    while (self->slab_count * self->pages_per_slab < count) {
+        ARRAY_RESERVE(self->slabs, self->slab_capacity, self->slab_count + 1);
+        TRY(os_reserve(self->pages_per_slab * self->page_bytes, true, "the KV cache", &self->slabs[self->slab_count],
+                       err));
+        self->slab_count++;
+    }
+    return BURRO_OK;
+}
+
+typedef struct {
+    backend *self;
+    backend_interrupt interrupt;
+    double *op_seconds;
+    /* An index rather than a flag: thread 0 may set it while a slower thread is still deciding on the previous op. */
+    atomic_size_t end;
+} walk;
+
+static void walk_program(void *context, const pool_thread *thread)
+{
+    walk *run = context;
+    const program *p = run->self->program;
+    double previous = os_seconds();
+    for (size_t i = 0; i < atomic_load(&run->end); i++) {
+        const op *o = &p->ops[i];
+        if (host_rows(run->self, o)->count == 0)
+            continue;
+        run->self->ops[o->kind](run->self, o, thread);
+        if (thread->index == 0 && run->interrupt.requested && run->interrupt.requested(run->interrupt.user))
+            atomic_store(&run->end, i + 1);
+        pool_barrier(thread);
+        if (thread->index == 0) {
+            const double now = os_seconds();
+            run->op_seconds[i] += now - previous;
+            previous = now;
+        }
+    }
+}
+
+bool host_run(backend *self, const step *batch, backend_interrupt interrupt, double *op_seconds)
+{
+    walk run = {self, interrupt, NULL, self->program->op_count};
+    run.op_seconds = op_seconds;
+    self->batch = batch;
+    pool_run(self->pool, walk_program, &run);
+    return atomic_load(&run.end) == self->program->op_count;
+}
+
+float *host_result(backend *self, size_t output)
+{
+    return host_row(self, self->program->result, output);
+}
+
+void host_select(backend *self, const op *o, const pool_thread *thread)
+{
+    const step_rows *rows = host_rows(self, o);
+    for (size_t row = 0; pool_next_task(thread, rows->count, &row);)
+        memcpy(host_row(self, o->out, row), host_row(self, o->in, rows->items[row].token),
+               self->program->values[o->out].width * sizeof(float));
+}
+
+/* Ties go to the lower id. Whatever the scores are, NaN included, `used` different experts are chosen. */
+static void route_row(const program *p, route_op route, const float *scores, float *out)
+{
+    size_t best[LIMIT_EXPERTS_USED + 1] = {0};
+    const size_t used = p->experts_used;
+    for (size_t expert = 0; expert < p->experts; expert++) {
+        size_t place = MIN_OF(expert, used);
+        for (; place > 0 && scores[expert] > scores[best[place - 1]]; place--)
+            best[place] = best[place - 1];
+        best[place] = expert;
+    }
+    bool chosen[LIMIT_EXPERTS] = {0};
+    for (size_t i = 0; i < used; i++)
+        chosen[best[i]] = true;
+
+    float total = 0;
+    for (size_t expert = 0, count = 0; expert < p->experts; expert++) {
+        if (!chosen[expert] && route.renormalize)
+            continue;
+        const float weight = expf(scores[expert] - scores[best[0]]);
+        total += weight;
+        if (chosen[expert]) {
+            out[count] = (float)expert;
+            out[used + count++] = weight;
+        }
+    }
+    for (size_t i = 0; i < used; i++)
+        out[used + i] /= total;
+}
+
+void host_route(backend *self, const op *o, const pool_thread *thread)
+{
+    for (size_t row = 0; pool_next_task(thread, host_rows(self, o)->count, &row);)
+        route_row(self->program, o->route, host_row(self, o->in, row), host_row(self, o->out, row));
+}
+
+void host_rope_angles(const rope *r, size_t position, float *out)
+{
+    const size_t pairs = r->dimensions / 2;
+    for (size_t i = 0; i < pairs; i++) {
+        const double angle = (double)position * r->frequencies[i];
+        out[i] = (float)cos(angle);
+        out[pairs + i] = (float)sin(angle);
+    }
+}

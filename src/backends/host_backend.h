@@ -1,0 +1,55 @@
+/* What the back ends that compute in this process's memory share: threads, scratch memory, KV pages, the walk through
+ * the program, and the ops that are too small to be worth a kernel. */
+#pragma once
+
+#include "backends/backend.h"
+#include "backends/pool.h"
+#include "base/os.h"
+
+/* Every thread calls it. A barrier follows. */
+typedef void host_op(backend *self, const op *o, const pool_thread *thread);
+
+/* A back end's own state starts with this. */
+struct backend {
+    const program *program;
+    host_op *const *ops; /* by kind */
+    pool *pool;
+    os_region scratch;
+
+    /* Pages lie in slabs, so that the cache grows without moving. */
+    size_t page_bytes, pages_per_slab;
+    os_region *slabs;
+    size_t slab_count, slab_capacity;
+
+    const step *batch; /* the one that is running */
+};
+
+burro_status host_backend_init(backend *self, const program *p, host_op *const *ops, int threads, size_t page_bytes,
+                               burro_error *err);
+void host_backend_release(backend *self);
+
+burro_status host_reserve_pages(backend *self, size_t count, burro_error *err);
+bool host_run(backend *self, const step *batch, backend_interrupt interrupt, double *op_seconds);
+float *host_result(backend *self, size_t output);
+
+static inline float *host_row(const backend *self, value_id id, size_t row)
+{
+    return value_row(self->program, (float *)self->scratch.data, id, row);
+}
+
+static inline const step_rows *host_rows(const backend *self, const op *o)
+{
+    return &self->batch->rows[op_rows(self->program, o)];
+}
+
+/* The page that holds `position` of the row's sequence. */
+static inline char *host_page(const backend *self, const step_row *row, size_t position)
+{
+    const size_t page = row->pages[position / KV_PAGE_TOKENS];
+    return self->slabs[page / self->pages_per_slab].data + page % self->pages_per_slab * self->page_bytes;
+}
+
+host_op host_select, host_route;
+
+/* Writes cos(angle) for each pair, then sin(angle). In double precision: angles reach 1e5 radians. */
+void host_rope_angles(const rope *r, size_t position, float *out);

@@ -1,0 +1,153 @@
+#include "backends/pool.h"
+
+#include <stdatomic.h>
+#include <uv.h>
+
+#include "base/memory.h"
+#include "base/os.h"
+
+enum {
+    SPINS_BEFORE_YIELDING = 256,
+    SEPARATION = 128, /* processors fetch cache lines in pairs */
+};
+/* Longer than the gap between two steps, and too short to notice as heat. */
+static const double SECONDS_BEFORE_SLEEPING = 0.002;
+
+typedef struct {
+    /* Tasks taken from this thread's share. Sets alternate between the two counters, so that the idle one can be
+     * cleared while no thread reads it. */
+    atomic_size_t taken[2];
+    size_t barriers_passed, shares_emptied;
+    pool_thread view;
+    uv_thread_t handle;
+    char separation[SEPARATION];
+} member;
+
+struct pool {
+    member *members;
+    size_t count, started;
+    void (*work)(void *context, const pool_thread *self); /* NULL asks the threads to end */
+    void *context;
+    uv_mutex_t lock;
+    uv_cond_t wake;
+    atomic_size_t runs;
+    char before_arrivals[SEPARATION];
+    atomic_size_t arrivals;
+    char after_arrivals[SEPARATION];
+};
+
+/* Yielding lets a thread that others wait for run when there are more threads than free cores. */
+static void relax(size_t spins)
+{
+    if (spins < SPINS_BEFORE_YIELDING)
+        spin_pause();
+    else
+        os_yield();
+}
+
+void pool_barrier(const pool_thread *self)
+{
+    pool *threads = self->pool;
+    member *own = &threads->members[self->index];
+    const size_t everyone = ++own->barriers_passed * threads->count;
+    own->shares_emptied = 0;
+    atomic_store_explicit(&own->taken[own->barriers_passed % 2], 0, memory_order_relaxed);
+    atomic_fetch_add_explicit(&threads->arrivals, 1, memory_order_release);
+    for (size_t spins = 0; atomic_load_explicit(&threads->arrivals, memory_order_acquire) < everyone; spins++)
+        relax(spins);
+}
+
+bool pool_next_task(const pool_thread *self, size_t count, size_t *task)
+{
+    member *members = self->pool->members, *own = &members[self->index];
+    for (; own->shares_emptied < self->count; own->shares_emptied++) {
+        const size_t owner = (self->index + own->shares_emptied) % self->count;
+        const size_t first = DIVIDE_UP(count * owner, self->count), end = DIVIDE_UP(count * (owner + 1), self->count);
+        atomic_size_t *taken = &members[owner].taken[own->barriers_passed % 2];
+        if (first + atomic_load_explicit(taken, memory_order_relaxed) >= end)
+            continue;
+        *task = first + atomic_fetch_add_explicit(taken, 1, memory_order_relaxed);
+        if (*task < end)
+            return true;
+    }
+    return false;
+}
+
+static void wait_for_run(pool *threads, size_t runs_done)
+{
+    const double bedtime = os_seconds() + SECONDS_BEFORE_SLEEPING;
+    for (size_t spins = 0; atomic_load(&threads->runs) == runs_done; spins++) {
+        relax(spins);
+        if (spins < SPINS_BEFORE_YIELDING || os_seconds() < bedtime)
+            continue;
+        uv_mutex_lock(&threads->lock);
+        while (atomic_load(&threads->runs) == runs_done)
+            uv_cond_wait(&threads->wake, &threads->lock);
+        uv_mutex_unlock(&threads->lock);
+    }
+}
+
+static void serve(void *argument)
+{
+    const pool_thread *self = argument;
+    pool *threads = self->pool;
+    for (size_t runs_done = 0;; runs_done++) {
+        wait_for_run(threads, runs_done);
+        if (!threads->work)
+            return;
+        threads->work(threads->context, self);
+        pool_barrier(self);
+    }
+}
+
+static void announce(pool *threads, void (*work)(void *, const pool_thread *), void *context)
+{
+    threads->work = work;
+    threads->context = context;
+    uv_mutex_lock(&threads->lock);
+    atomic_fetch_add(&threads->runs, 1);
+    uv_cond_broadcast(&threads->wake);
+    uv_mutex_unlock(&threads->lock);
+}
+
+void pool_run(pool *threads, void (*work)(void *context, const pool_thread *self), void *context)
+{
+    announce(threads, work, context);
+    work(context, &threads->members[0].view);
+    pool_barrier(&threads->members[0].view);
+}
+
+burro_status pool_create(size_t threads, pool **out, burro_error *err)
+{
+    pool *created = xcalloc(1, sizeof *created);
+    created->members = xcalloc(threads, sizeof *created->members);
+    created->count = threads;
+    uv_mutex_init(&created->lock);
+    uv_cond_init(&created->wake);
+    for (size_t i = 0; i < threads; i++) {
+        member *added = &created->members[i];
+        added->view = (pool_thread){created, i, threads};
+        const int result = i > 0 ? uv_thread_create(&added->handle, serve, &added->view) : 0;
+        if (result != 0) {
+            pool_destroy(created);
+            return error_set(err, BURRO_NO_MEMORY, "out of memory or threads: cannot start thread %zu of %zu: %s",
+                             i + 1, threads, uv_strerror(result));
+        }
+        created->started++;
+    }
+    *out = created;
+    return BURRO_OK;
+}
+
+void pool_destroy(pool *threads)
+{
+    if (!threads)
+        return;
+    announce(threads, NULL, NULL);
+    for (size_t i = 1; i < threads->started; i++)
+        uv_thread_join(&threads->members[i].handle);
+    uv_cond_destroy(&threads->wake);
+    uv_mutex_destroy(&threads->lock);
+    free(threads->members);
+    free(threads);
+}

@@ -1,0 +1,259 @@
+/* Plain fp32 C that defines every op. It reads weights where the file has them and keeps its KV cache in fp32. */
+#include <math.h>
+
+#include "backends/host_backend.h"
+#include "base/limits.h"
+#include "base/memory.h"
+
+enum { ROWS_PER_TASK = 16, PARTIAL_SUMS = 16 };
+
+typedef struct {
+    backend host;
+    size_t widest;       /* of the inputs to ops with weights */
+    float *normalized;   /* [STEP_MAX_TOKENS][widest] */
+    float *decoded_rows; /* [thread][2][widest] */
+} reference;
+
+static float dot(const float *a, const float *b, size_t count)
+{
+    float partial[PARTIAL_SUMS] = {0}, sum = 0;
+    size_t i = 0;
+    for (; i + PARTIAL_SUMS <= count; i += PARTIAL_SUMS) {
+        UNROLLED (j, PARTIAL_SUMS)
+            partial[j] += a[i + j] * b[i + j];
+    }
+    for (; i < count; i++)
+        sum += a[i] * b[i];
+    for (size_t j = 0; j < PARTIAL_SUMS; j++)
+        sum += partial[j];
+    return sum;
+}
+
+static void normalize(const norm *n, const float *in, size_t width, float *out)
+{
+    if (n->kind == NORM_NONE) {
+        memmove(out, in, width * sizeof *out);
+        return;
+    }
+    double mean = 0, variance = 0;
+    for (size_t i = 0; i < width && n->kind == NORM_LAYER; i++)
+        mean += in[i] / (double)width;
+    for (size_t i = 0; i < width; i++)
+        variance += (in[i] - mean) * (in[i] - mean) / (double)width;
+    const double scale = 1 / sqrt(variance + n->epsilon);
+    for (size_t i = 0; i < width; i++)
+        out[i] = (float)((in[i] - mean) * scale) * n->weight[i] + (n->bias ? n->bias[i] : 0);
+}
+
+/* Decodes a row of weights into one of the thread's two buffers. */
+static const float *weight_row(const backend *self, const pool_thread *thread, size_t buffer, const gguf_tensor *weight,
+                               size_t row)
+{
+    const reference *own = (const reference *)self;
+    float *out = own->decoded_rows + (2 * thread->index + buffer) * own->widest;
+    weights_decode(weight->type, weight->data + row * weights_bytes(weight->type, weight->shape[0]), weight->shape[0],
+                   out);
+    return out;
+}
+
+static void embed(backend *self, const op *o, const pool_thread *thread)
+{
+    const step_rows *rows = host_rows(self, o);
+    for (size_t row = 0; pool_next_task(thread, rows->count, &row);) {
+        const float *token = weight_row(self, thread, 0, o->embed.table, (size_t)self->batch->tokens[row]);
+        const float *place =
+            o->embed.positions ? weight_row(self, thread, 1, o->embed.positions, rows->items[row].position) : NULL;
+        for (size_t i = 0; i < o->embed.table->shape[0]; i++)
+            host_row(self, o->out, row)[i] = token[i] + (place ? place[i] : 0);
+    }
+}
+
+/* The weights behind one column of a linear op's output. */
+typedef struct {
+    const float *weights[2]; /* the second only for a gated activation */
+    float bias[2];
+} output_column;
+
+static output_column load_column(const backend *self, const pool_thread *thread, const linear_op *linear, size_t expert,
+                                 size_t column)
+{
+    const projection *source = linear->projections;
+    for (; column >= source->weight->shape[1]; source++)
+        column -= source->weight->shape[1];
+    output_column loaded = {0};
+    for (size_t i = 0; i < (linear->activation == ACTIVATION_SWIGLU ? 2U : 1U); i++) {
+        loaded.weights[i] = weight_row(self, thread, i, source[i].weight, expert * source[i].weight->shape[1] + column);
+        loaded.bias[i] = source[i].bias ? source[i].bias[column] : 0;
+    }
+    return loaded;
+}
+
+static float compute_column(const linear_op *linear, const output_column *column, const float *in)
+{
+    const size_t width = linear->projections[0].weight->shape[0];
+    const float x = dot(column->weights[0], in, width) + column->bias[0];
+    if (column->weights[1])
+        return x / (1 + expf(-x)) * (dot(column->weights[1], in, width) + column->bias[1]);
+    if (linear->activation == ACTIVATION_GELU)
+        return 0.5F * x * (1 + tanhf(0.7978845608F * (x + 0.044715F * x * x * x)));
+    return x;
+}
+
+static const float *normalize_rows(backend *self, const op *o, const pool_thread *thread)
+{
+    const reference *own = (const reference *)self;
+    for (size_t row = 0; pool_next_task(thread, host_rows(self, o)->count, &row);)
+        normalize(&o->linear.norm, host_row(self, o->in, row), self->program->values[o->in].width,
+                  own->normalized + row * own->widest);
+    pool_barrier(thread);
+    return own->normalized;
+}
+
+static void linear(backend *self, const op *o, const pool_thread *thread)
+{
+    const float *in = normalize_rows(self, o, thread);
+    const size_t width = self->program->values[o->out].width, in_stride = ((const reference *)self)->widest;
+    for (size_t task = 0; pool_next_task(thread, DIVIDE_UP(width, ROWS_PER_TASK), &task);) {
+        for (size_t c = task * ROWS_PER_TASK; c < MIN_OF((task + 1) * ROWS_PER_TASK, width); c++) {
+            const output_column column = load_column(self, thread, &o->linear, 0, c);
+            for (size_t row = 0; row < host_rows(self, o)->count; row++) {
+                float *out = host_row(self, o->out, row) + c;
+                *out = (o->linear.accumulate ? *out : 0) + compute_column(&o->linear, &column, in + row * in_stride);
+            }
+        }
+    }
+}
+
+/* Between the two expert ops, row `row * experts_used + i` belongs to the row's i-th expert. */
+static void experts(backend *self, const op *o, const pool_thread *thread)
+{
+    const float *normalized = o->kind == OP_EXPERT_UP ? normalize_rows(self, o, thread) : NULL;
+    const size_t used = self->program->experts_used, in_stride = ((const reference *)self)->widest;
+    for (size_t c = 0; pool_next_task(thread, self->program->values[o->out].width, &c);) {
+        for (size_t expert = 0; expert < self->program->experts; expert++) {
+            output_column column = {0};
+            for (size_t slot = 0; slot < host_rows(self, o)->count * used; slot++) {
+                const size_t row = slot / used;
+                const float *route = host_row(self, o->routes, row) + slot % used;
+                if ((size_t)route[0] != expert)
+                    continue;
+                if (!column.weights[0])
+                    column = load_column(self, thread, &o->linear, expert, c);
+                if (normalized)
+                    host_row(self, o->out, slot)[c] = compute_column(&o->linear, &column, normalized + row * in_stride);
+                else
+                    host_row(self, o->out, row)[c] +=
+                        route[used] * compute_column(&o->linear, &column, host_row(self, o->in, slot));
+            }
+        }
+    }
+}
+
+/* A page is [layer][token][keys, then values]. */
+static size_t page_bytes(const program *p)
+{
+    return p->layers * KV_PAGE_TOKENS * 2 * p->kv_heads * p->head_size * sizeof(float);
+}
+
+static float *cached(const backend *self, const op *o, const step_row *row, size_t position)
+{
+    const size_t entry = o->attention.layer * KV_PAGE_TOKENS + position % KV_PAGE_TOKENS;
+    return (float *)host_page(self, row, position) + entry * 2 * self->program->kv_heads * self->program->head_size;
+}
+
+static void attention_input(backend *self, const op *o, const pool_thread *thread)
+{
+    const program *p = self->program;
+    const step_rows *rows = host_rows(self, o);
+    const size_t pairs = p->rope.dimensions / 2;
+    const bool adjacent = p->rope.style == ROPE_ADJACENT;
+    for (size_t row = 0; pool_next_task(thread, rows->count, &row);) {
+        float *qkv = host_row(self, o->in, row), angles[LIMIT_HEAD_SIZE];
+        host_rope_angles(&p->rope, rows->items[row].position, angles);
+        for (size_t head = 0; head < p->heads + p->kv_heads; head++) {
+            float *x = qkv + head * p->head_size;
+            normalize(head < p->heads ? &o->attention.query_norm : &o->attention.key_norm, x, p->head_size, x);
+            for (size_t i = 0; i < pairs; i++) {
+                float *first = x + (adjacent ? 2 * i : i), *second = first + (adjacent ? 1 : pairs);
+                const float a = *first, b = *second;
+                *first = a * angles[i] - b * angles[pairs + i];
+                *second = a * angles[pairs + i] + b * angles[i];
+            }
+        }
+        memcpy(cached(self, o, &rows->items[row], rows->items[row].position), qkv + p->heads * p->head_size,
+               2 * p->kv_heads * p->head_size * sizeof(float));
+    }
+}
+
+static void attention(backend *self, const op *o, const pool_thread *thread)
+{
+    const program *p = self->program;
+    const step_rows *rows = host_rows(self, o);
+    const size_t size = p->head_size;
+    for (size_t task = 0; pool_next_task(thread, rows->count * p->heads, &task);) {
+        const size_t index = task % rows->count, head = task / rows->count, kv_head = head / (p->heads / p->kv_heads);
+        const step_row *row = &rows->items[index];
+        const float *query = host_row(self, o->in, index) + head * size;
+        float sums[LIMIT_HEAD_SIZE] = {0}, largest = -INFINITY, total = 0;
+        for (size_t at = window_start(o->attention.window, row->position); at <= row->position; at++) {
+            const float *key = cached(self, o, row, at) + kv_head * size, *values = key + p->kv_heads * size;
+            const float score = dot(query, key, size) / sqrtf((float)size);
+            const float shrink = score > largest ? expf(largest - score) : 1;
+            largest = fmaxf(largest, score);
+            const float weight = expf(score - largest);
+            total = total * shrink + weight;
+            for (size_t i = 0; i < size; i++)
+                sums[i] = sums[i] * shrink + weight * values[i];
+        }
+        for (size_t i = 0; i < size; i++)
+            host_row(self, o->out, index)[head * size + i] = sums[i] / total;
+    }
+}
+
+static size_t weight_bytes(const program *p)
+{
+    (void)p;
+    return 0;
+}
+
+static void destroy(backend *self)
+{
+    reference *own = (reference *)self;
+    host_backend_release(self);
+    free(own->normalized);
+    free(own->decoded_rows);
+    free(own);
+}
+
+static burro_status create(const program *p, const backend_options *options, backend **out, burro_error *err)
+{
+    static host_op *const ops[OP_KIND_COUNT] = {
+        [OP_EMBED] = embed,         [OP_SELECT] = host_select,
+        [OP_LINEAR] = linear,       [OP_ATTENTION_INPUT] = attention_input,
+        [OP_ATTENTION] = attention, [OP_ROUTE] = host_route,
+        [OP_EXPERT_UP] = experts,   [OP_EXPERT_DOWN] = experts,
+    };
+    reference *own = xcalloc(1, sizeof *own);
+    for (size_t i = 0; i < p->op_count; i++)
+        own->widest = MAX_OF(own->widest, p->values[p->ops[i].kind == OP_EMBED ? p->ops[i].out : p->ops[i].in].width);
+    own->normalized = memory_allocate(STEP_MAX_TOKENS * own->widest, sizeof(float), "activations", err);
+    own->decoded_rows = memory_allocate(2 * (size_t)options->threads * own->widest, sizeof(float), "weights", err);
+    if (!own->normalized || !own->decoded_rows ||
+        host_backend_init(&own->host, p, ops, options->threads, page_bytes(p), err) != BURRO_OK) {
+        destroy(&own->host);
+        return err->status;
+    }
+    *out = &own->host;
+    return BURRO_OK;
+}
+
+const backend_class reference_backend = {
+    .name = "reference",
+    .weight_bytes = weight_bytes,
+    .page_bytes = page_bytes,
+    .create = create,
+    .destroy = destroy,
+    .reserve_pages = host_reserve_pages,
+    .run = host_run,
+    .result = host_result,
+};

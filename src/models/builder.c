@@ -1,0 +1,124 @@
+#include "models/builder.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+typedef struct {
+    char text[96];
+} full_name;
+
+static full_name key_name(const builder *b, const char *key)
+{
+    full_name name;
+    snprintf(name.text, sizeof name.text, "%s.%s", b->architecture, key);
+    return name;
+}
+
+static full_name tensor_name(const builder *b, const char *stem, const char *suffix)
+{
+    full_name name;
+    if (b->layer == NO_LAYER)
+        snprintf(name.text, sizeof name.text, "%s.%s", stem, suffix);
+    else
+        snprintf(name.text, sizeof name.text, "blk.%d.%s.%s", b->layer, stem, suffix);
+    return name;
+}
+
+size_t key_size(builder *b, const char *key, size_t fallback, size_t limit)
+{
+    const full_name name = key_name(b, key);
+    const int least = fallback != 0;
+    int64_t number = (int64_t)fallback;
+    if (fallback == KEY_REQUIRED && !gguf_find(b->file, name.text))
+        builder_fail(b, BURRO_CORRUPT, "the key %s is missing", name.text);
+    if (b->status == BURRO_OK)
+        b->status = gguf_get_integer(b->file, name.text, &number, b->err);
+    if (number < least || (uint64_t)number > limit)
+        builder_fail(b, BURRO_CORRUPT, "the key %s is %" PRId64 ", outside the range %d to %zu", name.text, number,
+                     least, limit);
+    return b->status == BURRO_OK ? (size_t)number : 1;
+}
+
+float key_float(builder *b, const char *key, float fallback)
+{
+    const full_name name = key_name(b, key);
+    float number = fallback;
+    if (b->status == BURRO_OK)
+        b->status = gguf_get_float(b->file, name.text, &number, b->err);
+    if (!isfinite(number) || number < 0)
+        builder_fail(b, BURRO_CORRUPT, "the key %s is %g, which is impossible", name.text, number);
+    return b->status == BURRO_OK ? number : fallback;
+}
+
+bool key_flag(builder *b, const char *key, bool fallback)
+{
+    if (b->status == BURRO_OK)
+        b->status = gguf_get_bool(b->file, key_name(b, key).text, &fallback, b->err);
+    return fallback;
+}
+
+str_view key_text(builder *b, const char *key, const char *fallback)
+{
+    str_view text = str_from(fallback);
+    if (b->status == BURRO_OK)
+        b->status = gguf_get_string(b->file, key_name(b, key).text, &text, b->err);
+    return text;
+}
+
+const gguf_tensor *find_weight(const builder *b, const char *name)
+{
+    return gguf_find_tensor(b->file, tensor_name(b, name, "weight").text);
+}
+
+static const gguf_tensor *load_tensor(builder *b, const char *stem, const char *suffix, size_t columns, size_t rows,
+                                      size_t matrices)
+{
+    static const gguf_tensor placeholder = {.shape = {1, 1, 1, 1}};
+    const full_name name = tensor_name(b, stem, suffix);
+    const gguf_tensor *found = gguf_find_tensor(b->file, name.text);
+    const size_t shape[GGUF_MAX_DIMENSIONS] = {columns, rows, matrices, 1};
+    if (!found)
+        builder_fail(b, BURRO_CORRUPT, "the tensor %s is missing", name.text);
+    else if (memcmp(found->shape, shape, sizeof shape) != 0)
+        builder_fail(b, BURRO_CORRUPT,
+                     "the tensor %s has the shape [%zu, %zu, %zu], but the model's keys call for [%zu, %zu, %zu]",
+                     name.text, found->shape[0], found->shape[1], found->shape[2], columns, rows, matrices);
+    else if (!weight_traits_of(found->type)->decode)
+        builder_fail(b, BURRO_UNSUPPORTED,
+                     "the tensor %s has the weight type %s, which is not supported; try a Q4_K_M or Q8_0 file",
+                     name.text, weight_traits_of(found->type)->name);
+    return b->status == BURRO_OK ? found : &placeholder;
+}
+
+const float *load_vector(builder *b, const char *name, const char *suffix, size_t size)
+{
+    const gguf_tensor *tensor = load_tensor(b, name, suffix, size, 1, 1);
+    if (b->status != BURRO_OK)
+        return NULL;
+    float *numbers = arena_allocate(&b->program->constants, size * sizeof *numbers);
+    weights_decode(tensor->type, tensor->data, size, numbers);
+    return numbers;
+}
+
+static const float *load_bias(builder *b, const char *name, size_t size)
+{
+    return gguf_find_tensor(b->file, tensor_name(b, name, "bias").text) ? load_vector(b, name, "bias", size) : NULL;
+}
+
+projection load_projection(builder *b, const char *name, size_t columns, size_t rows)
+{
+    const gguf_tensor *weight = load_tensor(b, name, "weight", columns, rows, 1);
+    return (projection){weight, load_bias(b, name, rows)};
+}
+
+projection load_experts(builder *b, const char *name, size_t columns, size_t rows)
+{
+    return (projection){load_tensor(b, name, "weight", columns, rows, b->program->experts), NULL};
+}
+
+norm load_norm(builder *b, const char *name, size_t size)
+{
+    const float *weight = load_vector(b, name, "weight", size);
+    return (norm){b->norm_kind, b->epsilon, weight, load_bias(b, name, size)};
+}

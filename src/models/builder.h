@@ -1,0 +1,59 @@
+/* What family files are written in. The first failure sticks: later calls do nothing and return harmless values, so a
+ * family reads like its paper, with no error handling. */
+#pragma once
+
+#include "program/program.h"
+
+enum { NO_LAYER = -1 };
+
+typedef struct {
+    const gguf_file *file;
+    const char *architecture;
+    program *program;
+    burro_error *err;
+    burro_status status;
+
+    int layer; /* whose tensors are meant, or NO_LAYER */
+    size_t width;
+    norm_kind norm_kind;
+    float epsilon;
+} builder;
+
+void build_llama(builder *b);
+void build_qwen(builder *b);
+void build_gpt2(builder *b);
+
+/* Keys and tensors: builder.c. Key names leave out the architecture; tensor names leave out the layer. */
+
+#define builder_fail(b, code, ...) \
+    ((b)->status == BURRO_OK ? (void)((b)->status = error_set((b)->err, code, __VA_ARGS__)) : (void)0)
+
+#define KEY_REQUIRED SIZE_MAX
+/* An integer up to `limit`. It may be 0 only if `fallback` is. */
+size_t key_size(builder *b, const char *key, size_t fallback, size_t limit);
+/* A finite number that is not negative. */
+float key_float(builder *b, const char *key, float fallback);
+bool key_flag(builder *b, const char *key, bool fallback);
+str_view key_text(builder *b, const char *key, const char *fallback);
+
+/* `name`.weight, or NULL if there is none. */
+const gguf_tensor *find_weight(const builder *b, const char *name);
+/* `name`.weight with its bias, if it has one. */
+projection load_projection(builder *b, const char *name, size_t columns, size_t rows);
+projection load_experts(builder *b, const char *name, size_t columns, size_t rows);
+const float *load_vector(builder *b, const char *name, const char *suffix, size_t size);
+norm load_norm(builder *b, const char *name, size_t size);
+
+/* The parts of a transformer: blocks.c. Each block takes the residual stream and returns it. */
+
+/* Reads the sizes that every family has. */
+void read_sizes(builder *b, norm_kind kind);
+void read_rope(builder *b, rope_style style);
+
+value_id embed_tokens(builder *b, bool learned_positions);
+/* Moves to the next layer; false after the last. */
+bool next_layer(builder *b);
+value_id attention_block(builder *b, value_id x, size_t window);
+value_id feed_forward_block(builder *b, value_id x, activation kind);
+value_id experts_block(builder *b, value_id x);
+void output_logits(builder *b, value_id x);

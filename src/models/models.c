@@ -1,0 +1,44 @@
+#include "models/models.h"
+
+#include "models/builder.h"
+
+static const struct {
+    const char *architecture;
+    void (*build)(builder *b);
+} families[] = {
+    {"llama", build_llama},   {"qwen2", build_qwen}, {"qwen3", build_qwen},
+    {"qwen3moe", build_qwen}, {"gpt2", build_gpt2},
+};
+
+static burro_status refuse_family(str_view architecture, burro_error *err)
+{
+    strbuf known = {0};
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        strbuf_format(&known, "%s%s", i ? ", " : "", families[i].architecture);
+    error_write(err, BURRO_UNSUPPORTED, "the model family \"%.*s\" is not supported; burro runs %s",
+                STR_ARG(architecture), known.data);
+    strbuf_free(&known);
+    return BURRO_UNSUPPORTED;
+}
+
+burro_status model_build(const gguf_file *file, program *p, burro_error *err)
+{
+    *p = (program){0};
+    str_view architecture = {0}, kind = str_from("model");
+    TRY(gguf_get_string(file, "general.architecture", &architecture, err));
+    TRY(gguf_get_string(file, "general.type", &kind, err));
+    if (!architecture.data)
+        return error_set(err, BURRO_CORRUPT, "the key general.architecture is missing, so this file is not a model");
+    if (str_is(kind, "adapter"))
+        return error_set(err, BURRO_UNSUPPORTED, "this file is a LoRA adapter, not a model; use a merged model");
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        if (!str_is(architecture, families[i].architecture))
+            continue;
+        builder b = {.file = file, .architecture = families[i].architecture, .program = p, .err = err};
+        families[i].build(&b);
+        if (b.status != BURRO_OK)
+            program_free(p);
+        return b.status;
+    }
+    return refuse_family(architecture, err);
+}

@@ -1,0 +1,8 @@
+/* From a model's file to its program. */
+#pragma once
+
+#include "program/program.h"
+
+/* Checks every key and tensor that the family needs against the others, so a back end can trust the program. After a
+ * failure `p` is empty. */
+burro_status model_build(const gguf_file *file, program *p, burro_error *err);

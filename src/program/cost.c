@@ -1,0 +1,41 @@
+#include "program/cost.h"
+
+#include <math.h>
+
+static op_cost projections_cost(const program *p, const op *o, double rows)
+{
+    /* With even routing, this share of the experts is chosen by at least one row. */
+    const double chosen = o->kind == OP_LINEAR ? 1 : (double)p->experts_used / (double)p->experts;
+    const double touched = 1 - pow(1 - chosen, rows);
+    op_cost cost = {0};
+    for (size_t i = 0; i < o->linear.projection_count; i++) {
+        const gguf_tensor *weight = o->linear.projections[i].weight;
+        const double operations = 2 * rows * chosen * (double)(weight->shape[0] * weight->shape[1] * weight->shape[2]);
+        cost.bytes += touched * (double)weight->bytes;
+        if (weight_traits_of(weight->type)->block_weights > 1)
+            cost.integer_operations += operations;
+        else
+            cost.float_operations += operations;
+    }
+    return cost;
+}
+
+static op_cost attention_cost(const program *p, const op *o, step_shape shape, double rows_each)
+{
+    const double window = o->attention.window ? (double)o->attention.window : INFINITY;
+    const double end = shape.depth + (double)shape.tokens;
+    const double keys_read = fmin(end, window + rows_each - 1), keys_per_row = fmin(end - (rows_each - 1) / 2, window);
+    const double per_head = 2 * (double)(shape.sequences * p->head_size); /* for keys and for values */
+    return (op_cost){
+        .bytes = per_head * (double)p->kv_heads * keys_read * sizeof(uint16_t),
+        .float_operations = per_head * (double)p->heads * keys_per_row * rows_each * 2,
+    };
+}
+
+op_cost op_cost_of(const program *p, const op *o, step_shape shape)
+{
+    const double rows_each = op_rows(p, o) == ROWS_TOKENS ? (double)shape.tokens : 1;
+    if (op_has_projections(o))
+        return projections_cost(p, o, rows_each * (double)shape.sequences);
+    return o->kind == OP_ATTENTION ? attention_cost(p, o, shape, rows_each) : (op_cost){0};
+}

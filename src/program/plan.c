@@ -1,0 +1,54 @@
+/* Gives values their places in scratch memory. */
+#include "base/memory.h"
+#include "program/program.h"
+
+enum { LINE_FLOATS = 16 };
+
+static size_t floats_of(const value_shape *v)
+{
+    return STEP_MAX_TOKENS * v->copies * v->stride;
+}
+
+/* The lowest offset at which `size` floats overlap none of the live values. */
+static size_t first_gap(const program *p, const value_id *live, size_t live_count, size_t size)
+{
+    size_t offset = 0;
+    for (size_t i = 0; i < live_count;) {
+        const value_shape *other = &p->values[live[i++]];
+        if (offset < other->offset + floats_of(other) && other->offset < offset + size) {
+            offset = other->offset + floats_of(other);
+            i = 0;
+        }
+    }
+    return offset;
+}
+
+void program_plan(program *p, value_id result)
+{
+    size_t *last_use = xcalloc(p->value_count, sizeof *last_use);
+    for (size_t i = 0; i < p->op_count; i++)
+        last_use[p->ops[i].in] = last_use[p->ops[i].routes] = last_use[p->ops[i].out] = i;
+    last_use[result] = p->op_count;
+    p->result = result;
+
+    value_id *live = xcalloc(p->value_count, sizeof *live);
+    size_t live_count = 0;
+    for (size_t i = 0; i < p->op_count; i++) {
+        value_shape *out = &p->values[p->ops[i].out];
+        if (out->stride > 0)
+            continue;
+        size_t kept = 0;
+        for (size_t j = 0; j < live_count; j++) {
+            if (last_use[live[j]] >= i)
+                live[kept++] = live[j];
+        }
+        /* An odd number of cache lines, so that a column of many rows spreads over all cache sets. */
+        out->stride = (DIVIDE_UP(out->width, LINE_FLOATS) | 1) * LINE_FLOATS;
+        out->offset = first_gap(p, live, kept, floats_of(out));
+        p->scratch_floats = MAX_OF(p->scratch_floats, out->offset + floats_of(out));
+        live[kept] = p->ops[i].out;
+        live_count = kept + 1;
+    }
+    free(live);
+    free(last_use);
+}

@@ -1,0 +1,93 @@
+#include "program/program.h"
+
+#include "base/memory.h"
+
+void program_free(program *p)
+{
+    free(p->ops);
+    free(p->values);
+    arena_free(&p->constants);
+    *p = (program){0};
+}
+
+static value_id add_value(program *p, row_set rows, size_t width, size_t copies)
+{
+    const size_t id = MAX_OF(p->value_count, 1);
+    ARRAY_RESERVE(p->values, p->value_capacity, id + 1);
+    p->values[0] = (value_shape){0};
+    p->values[id] = (value_shape){.rows = rows, .width = width, .copies = copies};
+    p->value_count = id + 1;
+    return (value_id)id;
+}
+
+static value_id add_op(program *p, op added)
+{
+    ARRAY_RESERVE(p->ops, p->op_capacity, p->op_count + 1);
+    p->ops[p->op_count++] = added;
+    return added.out;
+}
+
+static size_t output_width(const linear_op *linear)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < linear->projection_count; i++)
+        width += linear->projections[i].weight->shape[1];
+    return linear->activation == ACTIVATION_SWIGLU ? width / 2 : width;
+}
+
+value_id program_embed(program *p, embed_op embed)
+{
+    return add_op(p, (op){OP_EMBED, .out = add_value(p, ROWS_TOKENS, embed.table->shape[0], 1), .embed = embed});
+}
+
+value_id program_select(program *p, value_id in)
+{
+    return add_op(p, (op){OP_SELECT, .in = in, .out = add_value(p, ROWS_OUTPUTS, p->values[in].width, 1)});
+}
+
+value_id program_linear(program *p, value_id in, linear_op linear, value_id residual)
+{
+    linear.accumulate = residual != 0;
+    const value_id out = residual ? residual : add_value(p, p->values[in].rows, output_width(&linear), 1);
+    return add_op(p, (op){OP_LINEAR, in, out, .linear = linear});
+}
+
+void program_attention_input(program *p, value_id qkv, attention_op attention)
+{
+    add_op(p, (op){OP_ATTENTION_INPUT, qkv, qkv, .attention = attention});
+}
+
+value_id program_attention(program *p, value_id queries, attention_op attention)
+{
+    const value_id out = add_value(p, p->values[queries].rows, p->heads * p->head_size, 1);
+    return add_op(p, (op){OP_ATTENTION, queries, out, .attention = attention});
+}
+
+value_id program_route(program *p, value_id scores, route_op route)
+{
+    return add_op(p,
+                  (op){OP_ROUTE, scores, add_value(p, p->values[scores].rows, 2 * p->experts_used, 1), .route = route});
+}
+
+value_id program_expert_up(program *p, value_id in, value_id routes, linear_op linear)
+{
+    const value_id out = add_value(p, p->values[in].rows, output_width(&linear), p->experts_used);
+    return add_op(p, (op){OP_EXPERT_UP, in, out, routes, .linear = linear});
+}
+
+value_id program_expert_down(program *p, value_id in, value_id routes, projection down, value_id residual)
+{
+    const linear_op linear = {.projections = {down}, .projection_count = 1, .accumulate = true};
+    return add_op(p, (op){OP_EXPERT_DOWN, in, residual, routes, .linear = linear});
+}
+
+const char *op_name(op_kind kind)
+{
+    static const char *const names[OP_KIND_COUNT] = {
+        [OP_EMBED] = "embed",         [OP_SELECT] = "select",
+        [OP_LINEAR] = "linear",       [OP_ATTENTION_INPUT] = "attention input",
+        [OP_ATTENTION] = "attention", [OP_ROUTE] = "route",
+        [OP_EXPERT_UP] = "expert up", [OP_EXPERT_DOWN] = "expert down",
+    };
+    return names[kind];
+}

@@ -1,0 +1,153 @@
+/* A model as a short, flat list of coarse ops. Families build programs; back ends run them and know no family.
+ * backends/reference defines what each op computes. */
+#pragma once
+
+#include "base/arena.h"
+#include "program/step.h"
+#include "weights/gguf.h"
+
+/* Rows of fp32 numbers that ops pass to each other. Ids start at 1, so that 0 means none. */
+typedef uint32_t value_id;
+
+typedef struct {
+    row_set rows;
+    size_t width;
+    size_t copies;         /* rows for each row of the step: more than 1 between the expert ops */
+    size_t stride, offset; /* in floats, within the scratch memory; set by program_plan */
+} value_shape;
+
+typedef enum { NORM_NONE, NORM_RMS, NORM_LAYER } norm_kind;
+
+typedef struct {
+    norm_kind kind;
+    float epsilon;
+    const float *weight, *bias; /* the bias may be NULL */
+} norm;
+
+/* A weight tensor of shape [columns, rows] or [columns, rows, experts]. */
+typedef struct {
+    const gguf_tensor *weight;
+    const float *bias; /* may be NULL */
+} projection;
+
+typedef enum {
+    ACTIVATION_NONE,
+    ACTIVATION_GELU,   /* the tanh form */
+    ACTIVATION_SWIGLU, /* silu(first projection) * second projection */
+} activation;
+
+typedef enum {
+    ROPE_NONE,
+    ROPE_ADJACENT, /* turns the pairs (2i, 2i + 1) */
+    ROPE_HALVES,   /* turns the pairs (i, i + dimensions / 2) */
+} rope_style;
+
+typedef struct {
+    rope_style style;
+    size_t dimensions;         /* the leading ones of each head that are turned */
+    const double *frequencies; /* radians per position, for each pair */
+} rope;
+
+typedef enum {
+    OP_EMBED,           /* out = table[token] + positions[position] */
+    OP_SELECT,          /* out = the rows of `in` that need logits */
+    OP_LINEAR,          /* out (+)= activation(projections of norm(in), side by side) */
+    OP_ATTENTION_INPUT, /* in place on [queries, keys, values]: head norms and RoPE, then stores keys and values */
+    OP_ATTENTION,       /* out = causal attention of the queries that start each row of `in` */
+    OP_ROUTE,           /* out = [ids, weights] of the experts with the largest softmax(in), ids ascending */
+    OP_EXPERT_UP,       /* OP_LINEAR by each routed expert; the order of the rows of `out` is the back end's */
+    OP_EXPERT_DOWN,     /* out += the weighted sum of each routed expert's projection of its row of `in` */
+    OP_KIND_COUNT,
+} op_kind;
+
+enum { MAX_PROJECTIONS = 3 };
+
+typedef struct {
+    const gguf_tensor *table, *positions; /* `positions` may be NULL */
+} embed_op;
+
+typedef struct {
+    norm norm;
+    projection projections[MAX_PROJECTIONS];
+    size_t projection_count;
+    activation activation;
+    bool accumulate;
+} linear_op;
+
+typedef struct {
+    size_t layer;
+    norm query_norm, key_norm;
+    size_t window; /* positions that a query sees, its own among them; 0 for all */
+} attention_op;
+
+typedef struct {
+    bool renormalize; /* make the chosen weights sum to 1 */
+} route_op;
+
+typedef struct {
+    op_kind kind;
+    value_id in, out;
+    value_id routes; /* for the expert ops */
+    union {
+        embed_op embed;
+        linear_op linear;
+        attention_op attention;
+        route_op route;
+    };
+} op;
+
+/* {0} is empty. Tensors belong to the model's file, which must outlive the program. */
+typedef struct {
+    op *ops;
+    size_t op_count, op_capacity;
+    value_shape *values;
+    size_t value_count, value_capacity;
+    arena constants;
+
+    size_t layers, heads, kv_heads, head_size;
+    size_t experts, experts_used;
+    size_t vocabulary, context_length;
+    rope rope;
+
+    value_id result; /* has a row for each output */
+    size_t scratch_floats;
+} program;
+
+void program_free(program *p);
+
+/* Each appends an op and returns its output. Shapes must already agree. */
+value_id program_embed(program *p, embed_op embed);
+value_id program_select(program *p, value_id in);
+/* Adds to `residual` if that is not 0. */
+value_id program_linear(program *p, value_id in, linear_op linear, value_id residual);
+void program_attention_input(program *p, value_id qkv, attention_op attention);
+value_id program_attention(program *p, value_id queries, attention_op attention);
+value_id program_route(program *p, value_id scores, route_op route);
+value_id program_expert_up(program *p, value_id in, value_id routes, linear_op linear);
+value_id program_expert_down(program *p, value_id in, value_id routes, projection down, value_id residual);
+
+/* Ends the program: gives each value a place, shared with values whose lifetimes do not overlap its own. */
+void program_plan(program *p, value_id result);
+
+static inline bool op_has_projections(const op *o)
+{
+    return o->kind == OP_LINEAR || o->kind == OP_EXPERT_UP || o->kind == OP_EXPERT_DOWN;
+}
+
+static inline row_set op_rows(const program *p, const op *o)
+{
+    return p->values[o->out].rows;
+}
+
+static inline float *value_row(const program *p, float *scratch, value_id id, size_t row)
+{
+    return scratch + p->values[id].offset + row * p->values[id].stride;
+}
+
+/* The first position that a query at `position` sees. */
+static inline size_t window_start(size_t window, size_t position)
+{
+    return window > 0 && position >= window ? position + 1 - window : 0;
+}
+
+const char *op_name(op_kind kind);

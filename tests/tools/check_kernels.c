@@ -1,0 +1,151 @@
+/* Checks every CPU tier that this processor can run against the reference: check_kernels [SEED [RANDOM_CASES]].
+ *
+ * Each case also runs with another batch size and thread count, and must then give the same bits. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backends/check.h"
+#include "backends/check_program.h"
+#include "base/random.h"
+
+static const weight_type types[] = {TYPE_F32,  TYPE_F16,  TYPE_BF16, TYPE_Q4_0, TYPE_Q4_1, TYPE_Q5_0,
+                                    TYPE_Q5_1, TYPE_Q8_0, TYPE_Q4_K, TYPE_Q5_K, TYPE_Q6_K};
+
+typedef struct {
+    const char *tier;
+    uint64_t seed, draws;
+    size_t cases, failures;
+} sweep;
+
+static size_t pick(sweep *s, size_t low, size_t high)
+{
+    return low + random_at(s->seed, s->draws++) % (high - low + 1);
+}
+
+static void check(sweep *s, check_case c)
+{
+    c.seed = random_at(s->seed, s->draws++);
+    check_outcome outcomes[2];
+    const size_t batches[] = {c.batch, c.batch == 1 ? STEP_MAX_TOKENS / c.sequences : pick(s, 1, 3)};
+    for (size_t i = 0; i < 2; i++) {
+        burro_error err;
+        c.batch = batches[i];
+        const backend_options options = {.threads = i == 0 ? 1 : (int)pick(s, 2, 3), .tier = s->tier};
+        if (backend_check(&cpu_backend, &options, &c, &outcomes[i], &err) != BURRO_OK) {
+            printf("%s\n", err.message);
+            exit(1);
+        }
+    }
+    s->cases++;
+    if (outcomes[0].error <= outcomes[0].tolerance && outcomes[0].digest == outcomes[1].digest)
+        return;
+    s->failures++;
+    printf("%s: case %zu: error %g and %g, tolerance %g, %s bits; kind %d, %zu x %zu tokens by %zu and %zu; %s and %s "
+           "%zu x %zu; heads %zu/%zu of %zu, window %zu\n",
+           s->tier, s->cases, outcomes[0].error, outcomes[1].error, outcomes[0].tolerance,
+           outcomes[0].digest == outcomes[1].digest ? "same" : "different", c.kind, c.sequences, c.tokens, batches[0],
+           batches[1], weight_traits_of(c.types[0])->name, weight_traits_of(c.types[1])->name, c.rows, c.columns,
+           c.heads, c.kv_heads, c.head_size, c.window);
+}
+
+/* A width that both types can have. */
+static size_t pick_width(sweep *s, const check_case *c, size_t most)
+{
+    const size_t block =
+        MAX_OF(weight_traits_of(c->types[0])->block_weights, weight_traits_of(c->types[1])->block_weights);
+    return block * pick(s, DIVIDE_UP(8, block), most / block);
+}
+
+static check_case pick_product(sweep *s, check_kind kind, weight_type type)
+{
+    check_case c = {.kind = kind, .sequences = 1, .types = {type, type}};
+    if (pick(s, 0, 2) == 0)
+        c.types[1] = types[pick(s, 0, COUNT_OF(types) - 1)];
+    c.columns = pick_width(s, &c, 600);
+    c.tokens = c.batch = pick(s, 1, 40);
+    return c;
+}
+
+static void check_products(sweep *s, weight_type type, size_t random_cases)
+{
+    /* Every tile size, and both sides of the change to expanded weights. */
+    check_case c = {
+        .sequences = 1, .types = {type, type}, .columns = weight_traits_of(type)->block_weights == 256 ? 512 : 288};
+    static const size_t token_counts[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 24, 25, 31};
+    for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
+        c.tokens = c.batch = token_counts[i];
+        c.rows = 31 + i % 3 + i % 2 * 32;
+        check(s, c);
+    }
+    c.extreme = true;
+    check(s, c);
+    c.extreme = false;
+    c.tied = true;
+    c.rows = CHECK_VOCABULARY;
+    check(s, c);
+
+    for (size_t i = 0; i < random_cases; i++) {
+        c = pick_product(s, CHECK_LINEAR, type);
+        c.rows = pick(s, 1, 100);
+        c.projections = pick(s, 1, MAX_PROJECTIONS);
+        c.norm = (norm_kind)pick(s, NORM_NONE, NORM_LAYER);
+        c.activation = (activation)pick(s, ACTIVATION_NONE, ACTIVATION_SWIGLU);
+        c.bias = pick(s, 0, 1);
+        c.accumulate = pick(s, 0, 1);
+        c.tokens = c.batch = pick(s, 0, 5) == 0 ? pick(s, 97, 210) : MAX_OF(c.tokens, 8);
+        check(s, c);
+    }
+    for (size_t i = 0; i < DIVIDE_UP(random_cases, 4); i++) {
+        c = pick_product(s, CHECK_EXPERTS, type);
+        c.columns = pick_width(s, &c, 256);
+        c.rows = pick_width(s, &c, 256);
+        c.activation = ACTIVATION_SWIGLU;
+        c.norm = NORM_RMS;
+        c.experts = pick(s, 2, 5);
+        c.experts_used = pick(s, 1, 2);
+        check(s, c);
+    }
+}
+
+static void check_attention(sweep *s, size_t random_cases)
+{
+    static const size_t head_sizes[] = {8, 32, 48, 64, 80, 128};
+    /* Around the ends of a panel, a page and a span. */
+    static const size_t lengths[] = {1, 31, 33, 64, 65, 255, 257, 530};
+    for (size_t i = 0; i < COUNT_OF(lengths) + 2 * random_cases; i++) {
+        check_case c = {.kind = CHECK_ATTENTION, .tokens = i < COUNT_OF(lengths) ? lengths[i] : pick(s, 1, 300)};
+        const bool is_long = c.tokens > 200;
+        c.sequences = pick(s, 1, is_long ? 2 : 4);
+        c.batch = pick(s, 0, 3) == 0 ? 1 : pick(s, 2, STEP_MAX_TOKENS / c.sequences);
+        c.kv_heads = pick(s, 1, is_long ? 1 : 3);
+        c.heads = c.kv_heads * pick(s, 1, is_long ? 3 : 9);
+        c.head_size = head_sizes[pick(s, 0, is_long ? 2 : COUNT_OF(head_sizes) - 1)];
+        c.window = i % 3 == 0 ? pick(s, 1, c.tokens) : 0;
+        c.rope = (rope_style)pick(s, ROPE_NONE, ROPE_HALVES);
+        c.norm = (norm_kind)pick(s, NORM_NONE, NORM_RMS);
+        check(s, c);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *tiers[MAX_TIERS];
+    burro_error err;
+    if (cpu_usable_tiers(getenv("BURRO_KERNELS"), tiers, &err) != BURRO_OK) {
+        printf("%s\n", err.message);
+        return 2;
+    }
+    const uint64_t seed = argc > 1 ? strtoull(argv[1], NULL, 10) : 1;
+    const size_t random_cases = argc > 2 ? strtoull(argv[2], NULL, 10) : 4;
+    bool failed = false;
+    for (const char **tier = tiers; *tier; tier++) {
+        sweep s = {.tier = *tier, .seed = seed};
+        for (size_t i = 0; i < COUNT_OF(types); i++)
+            check_products(&s, types[i], random_cases);
+        check_attention(&s, random_cases);
+        printf("%s: %s (%zu cases, seed %llu)\n", *tier, s.failures ? "FAILED" : "ok", s.cases,
+               (unsigned long long)seed);
+        failed |= s.failures > 0;
+    }
+    return failed;
+}
