@@ -29,6 +29,13 @@
 #define LIMIT_TOKENIZER_FILE_BYTES (64 << 20) /* of tokenizer.model or a template; the largest is 5 MB */
 
 /* Chat templates */
+#define LIMIT_TEMPLATE_BYTES (1 << 20)          /* of source; real ones have under 100 kB */
+#define LIMIT_TEMPLATE_BLOCK_DEPTH 100          /* tags within tags; jinja2 cannot compile more */
+#define LIMIT_TEMPLATE_STACK_BYTES (256 << 10)  /* bounds every other nesting; half of a small thread's stack */
+#define LIMIT_TEMPLATE_STEPS 500000000          /* some templates compare every message with every other */
+#define LIMIT_TEMPLATE_MEMORY_BYTES (512 << 20) /* a prompt built piece by piece takes five times its size */
+#define LIMIT_TEMPLATE_OUTPUT_BYTES (64 << 20)  /* about LIMIT_CONTEXT tokens */
+#define LIMIT_TEMPLATE_RANGE 100000             /* items of one range(), as in jinja2's sandbox */
 
 /* Sampling */
 #define LIMIT_PENALTY 1e6F         /* useful ones are under 2; a larger one could overflow a logit */
