@@ -1,0 +1,18 @@
+/* Reads what a person types or pastes at a terminal, with editing and history. Prompts go to stderr. */
+#pragma once
+
+#include "base/error.h"
+#include "base/str.h"
+
+typedef struct line_editor line_editor;
+
+typedef enum { ENTRY_READ, ENTRY_INTERRUPTED, ENTRY_END } entry_outcome;
+
+line_editor *line_editor_open(void);
+void line_editor_close(line_editor *editor);
+
+/* Appends one entry, without its last line end. It has several lines if they were pasted. */
+entry_outcome line_editor_read(line_editor *editor, const char *prompt, strbuf *out);
+
+/* Adds to the history, and to the history file unless OLLAMA_NOHISTORY is set. */
+void line_editor_remember(line_editor *editor, const char *entry);

@@ -1,0 +1,187 @@
+#include "server/chat.h"
+
+#include "base/memory.h"
+#include "base/os.h"
+#include "server/log.h"
+#include "server/options.h"
+#include "server/request_json.h"
+
+struct chat {
+    scheduler *scheduler;
+    char *model, *notice;
+    int client;
+    lease lease;
+    channel worker;
+    bool generates;
+    double opened_at;
+    chat_summary summary;
+    json_t *report; /* the worker's, which `summary` points into */
+};
+
+/* The model's system text applies unless the conversation starts with its own. */
+static json_t *with_system_text(json_t *messages, const char *system)
+{
+    json_t *all = json_copy(messages);
+    const json_t *first_role = json_object_get(json_array_get(messages, 0), "role");
+    if (system && *system && !str_is(json_text(first_role), "system"))
+        json_array_insert_new(all, 0,
+                              json_pack("{ssso}", "role", "system", "content", json_from_text(str_from(system))));
+    return all;
+}
+
+static json_t *make_job(const chat_service *service, const chat_request *request, const model_files *files)
+{
+    json_t *options = json_object();
+    options_overlay(options, service->default_options);
+    options_overlay(options, files->params);
+    options_overlay(options, request->options);
+    const bool has_messages = json_array_size(request->messages) > 0;
+    // clang-format off
+    return json_pack("{so so* sO* sO* so* sb sb sb}",
+                     "options", options,
+                     "messages", has_messages ? with_system_text(request->messages, files->system) : NULL,
+                     "raw", request->raw_prompt,
+                     "earlier_tokens", request->earlier_tokens,
+                     "variables", request->forbids_thinking ? json_pack("{sb}", "enable_thinking", false) : NULL,
+                     "may_drop_turns", request->may_drop_turns,
+                     "wants_tokens", request->wants_tokens,
+                     "wants_ceiling", request->wants_ceiling);
+    // clang-format on
+}
+
+static void disconnect(chat *c, bool is_broken)
+{
+    channel_close(&c->worker);
+    scheduler_release(c->scheduler, &c->lease, is_broken);
+}
+
+/* Sends the job and waits for the worker's first frame. `*is_stale` says that the worker had died while idle. */
+static burro_status submit(chat *c, const model_demand *demand, const json_t *job, bool *is_stale, burro_error *err)
+{
+    TRY(scheduler_acquire(c->scheduler, demand, c->client, &c->lease, err));
+    TRY(worker_process_connect(c->lease.worker, &c->worker, err));
+    channel_queue_object(&c->worker, job);
+    channel_flush(&c->worker); /* if the worker is gone, receiving tells */
+    strbuf_free(&c->worker.outbox);
+
+    frame first;
+    burro_status status = channel_receive(&c->worker, c->client, &first, err);
+    if (status == BURRO_CANCELLED)
+        return status;
+    if (status == BURRO_OK && first.kind == FRAME_READY) {
+        scheduler_mark_loaded(c->scheduler, &c->lease);
+        c->notice = first.payload.size > 0 ? str_copy(first.payload) : NULL;
+        return BURRO_OK;
+    }
+    if (status == BURRO_OK)
+        worker_process_explain_death(c->lease.worker, err);
+    *is_stale = status == BURRO_OK && c->lease.was_loaded;
+    disconnect(c, true);
+    error_prefix(err, "cannot load %s", c->model);
+    return err->status = BURRO_IO; /* whatever the cause, the request was not at fault */
+}
+
+static burro_status start(chat *c, const chat_service *service, const chat_request *request, const model_files *files,
+                          burro_error *err)
+{
+    if (!c->generates && request->keep_alive == 0) {
+        scheduler_unload(c->scheduler, files);
+        c->summary.ending = CHAT_UNLOADED;
+        return BURRO_OK;
+    }
+    json_t *job = make_job(service, request, files);
+    generation_options options;
+    burro_status status = options_read(json_object_get(job, "options"), &options, err);
+    const model_demand demand = {c->model, files, MAX_OF(options.num_thread, 0), request->keep_alive};
+    bool is_stale = false;
+    if (status == BURRO_OK)
+        status = submit(c, &demand, job, &is_stale, err);
+    if (is_stale)
+        status = submit(c, &demand, job, &is_stale, err);
+    json_decref(job);
+    c->summary = (chat_summary){.ending = CHAT_LOADED, .load_seconds = os_seconds() - c->opened_at};
+    return status;
+}
+
+burro_status chat_open(const chat_service *service, const chat_request *request, int client, chat **out,
+                       burro_error *err)
+{
+    chat *c = xmalloc(sizeof *c);
+    *c = (chat){.scheduler = service->scheduler,
+                .model = str_copy(str_from(request->model)),
+                .client = client,
+                .worker = CHANNEL_CLOSED,
+                .generates = chat_generates(request),
+                .opened_at = os_seconds()};
+    model_files stored = {0};
+    burro_status status = service->only_model ? BURRO_OK : resolve_stored(request->model, &stored, err);
+    if (status == BURRO_OK)
+        status = start(c, service, request, service->only_model ? service->only_model : &stored, err);
+    model_files_free(&stored);
+    if (status == BURRO_OK)
+        *out = c;
+    else
+        chat_close(c);
+    return status;
+}
+
+static burro_status read_summary(chat *c, const frame *last, burro_error *err)
+{
+    TRY(frame_read_object(last, &c->report, err));
+    chat_summary *summary = &c->summary;
+    int hit_length = 0;
+    double ceiling_seconds = 0;
+    // clang-format off
+    json_unpack(c->report, "{sb sI sI sI sI sF sF sF s?o s?o s?o}",
+                "hit_length", &hit_length,
+                "prompt_tokens", &summary->prompt_tokens,
+                "cached_tokens", &summary->cached_tokens,
+                "generated_tokens", &summary->generated_tokens,
+                "dropped_messages", &summary->dropped_messages,
+                "prompt_seconds", &summary->prompt_seconds,
+                "generate_seconds", &summary->generate_seconds,
+                "ceiling_seconds", &ceiling_seconds,
+                "prompt_ceiling", &summary->prompt_ceiling,
+                "reply_ceiling", &summary->reply_ceiling,
+                "tokens", &summary->tokens);
+    // clang-format on
+    summary->ending = hit_length ? CHAT_LENGTH : CHAT_STOP;
+    summary->total_seconds = os_seconds() - c->opened_at - ceiling_seconds;
+    if (summary->dropped_messages > 0)
+        log_line("%s: dropped the %lld oldest messages to fit the context", c->model, summary->dropped_messages);
+    return BURRO_OK;
+}
+
+burro_status chat_next(chat *c, chat_event *event, burro_error *err)
+{
+    *event = (chat_event){str_from(""), &c->summary};
+    if (!c->generates)
+        return BURRO_OK;
+    frame next;
+    TRY(channel_receive(&c->worker, c->client, &next, err));
+    if (next.kind == FRAME_TEXT) {
+        *event = (chat_event){.text = next.payload};
+        return BURRO_OK;
+    }
+    const bool has_died = next.kind == FRAME_CLOSED;
+    const burro_status status =
+        has_died ? worker_process_explain_death(c->lease.worker, err) : read_summary(c, &next, err);
+    disconnect(c, has_died);
+    return has_died ? error_prefix(err, "%s stopped", c->model) : status;
+}
+
+const char *chat_notice(const chat *c)
+{
+    return c->notice;
+}
+
+void chat_close(chat *c)
+{
+    if (!c)
+        return;
+    disconnect(c, false);
+    json_decref(c->report);
+    free(c->notice);
+    free(c->model);
+    free(c);
+}

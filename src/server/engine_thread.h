@@ -1,0 +1,27 @@
+/* The thread that owns a worker's engine. Any number of other threads hand it requests. */
+#pragma once
+
+#include "engine/engine.h"
+#include "server/channel.h"
+
+typedef struct engine_thread engine_thread;
+
+/* Starts the thread, which loads the model. The arguments and the result live as long as the process. */
+burro_status engine_thread_start(const char *const *paths, size_t path_count, const burro_model_options *options,
+                                 engine_thread **out, burro_error *err);
+
+/* Sleeps until the model is loaded, or has failed to load. */
+burro_status engine_thread_await_model(engine_thread *self, const engine_description **model, burro_error *err);
+
+typedef struct {
+    burro_result result;
+    token_list tokens; /* the prompt and the reply; the caller frees `items` */
+    engine_ceiling prompt_ceiling, reply_ceiling;
+    double ceiling_seconds; /* spent on finding them, after the reply had ended */
+} task_outcome;
+
+/* Runs a request, whose callback is not used, and returns when it is over. Its text goes to `client` as FRAME_TEXT;
+ * what a slow reader has not taken stays queued there. If the other end closes, the request is cancelled. Afterwards
+ * `client` can only send. */
+burro_status engine_thread_generate(engine_thread *self, const burro_request *request, bool wants_ceiling,
+                                    channel *client, task_outcome *outcome, burro_error *err);

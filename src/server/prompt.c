@@ -1,0 +1,121 @@
+#include "server/prompt.h"
+
+#include "base/memory.h"
+#include "server/request_json.h"
+
+enum { MOST_RESERVED_TOKENS = 1024, PROMPT_FLAGS = BURRO_TOKENIZE_SPECIAL | BURRO_TOKENIZE_BOS };
+
+static bool has_role(const json_t *message, const char *role)
+{
+    return str_is(json_text(json_object_get(message, "role")), role);
+}
+
+/* A turn starts at a user's message, so an answer is never parted from its question. */
+static size_t count_turns(const json_t *messages)
+{
+    size_t turns = 0;
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        turns += has_role(json_array_get(messages, i), "user");
+    return turns;
+}
+
+static json_t *without_oldest_turns(const json_t *messages, size_t dropped_turns)
+{
+    json_t *kept = json_array();
+    size_t turn = 0;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        json_t *message = json_array_get(messages, i);
+        turn += has_role(message, "user");
+        if (dropped_turns == 0 || turn > dropped_turns || has_role(message, "system"))
+            json_array_append(kept, message);
+    }
+    return kept;
+}
+
+static burro_status encode_chat(const json_t *job, const prompt_rules *rules, size_t dropped_turns, prompt *out,
+                                burro_error *err)
+{
+    const json_t *messages = json_object_get(job, "messages");
+    json_t *kept = without_oldest_turns(messages, dropped_turns);
+    out->dropped_messages = json_array_size(messages) - json_array_size(kept);
+    out->tokens.count = 0;
+
+    /* A last message from the assistant is the start of the reply. */
+    const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
+    const bool is_begun = has_role(last, "assistant");
+    if (is_begun)
+        json_array_remove(kept, json_array_size(kept) - 1);
+    const chat_input input = {
+        .messages = kept,
+        .variables = json_object_get(job, "variables"),
+        .bos_token = tokenizer_bos_text(rules->tokenizer),
+        .eos_token = tokenizer_eos_text(rules->tokenizer),
+        .add_generation_prompt = true,
+    };
+    strbuf text = {0};
+    burro_status status = chat_template_render(rules->template, &input, &text, err);
+    if (is_begun)
+        strbuf_append(&text, json_text(json_object_get(last, "content")));
+    if (status == BURRO_OK)
+        status = tokenizer_encode(rules->tokenizer, strbuf_view(&text), PROMPT_FLAGS, &out->tokens, err);
+    strbuf_free(&text);
+    json_decref(kept);
+    return status;
+}
+
+static burro_status encode_fitted_chat(const json_t *job, const prompt_rules *rules, prompt *out, burro_error *err)
+{
+    const size_t turns = count_turns(json_object_get(job, "messages"));
+    const size_t reserved = MIN_OF(MIN_OF(rules->context / 4, MOST_RESERVED_TOKENS), rules->most_reply_tokens);
+    const size_t room = rules->context - MAX_OF(reserved, 1);
+    TRY(encode_chat(job, rules, 0, out, err));
+    if (out->tokens.count <= room || turns < 2 || !json_is_true(json_object_get(job, "may_drop_turns")))
+        return BURRO_OK;
+
+    size_t too_few = 0, enough = turns - 1;
+    while (enough - too_few > 1) {
+        const size_t middle = too_few + (enough - too_few) / 2;
+        TRY(encode_chat(job, rules, middle, out, err));
+        if (out->tokens.count <= room)
+            enough = middle;
+        else
+            too_few = middle;
+    }
+    return encode_chat(job, rules, enough, out, err);
+}
+
+/* The engine checks the ids against the vocabulary. */
+static void insert_earlier_tokens(const json_t *earlier, prompt *out)
+{
+    const size_t count = json_array_size(earlier);
+    if (count == 0)
+        return;
+    token_list *list = &out->tokens;
+    ARRAY_RESERVE(list->items, list->capacity, list->count + count);
+    int32_t *place = list->items + out->start_tokens;
+    memmove(place + count, place, (list->count - out->start_tokens) * sizeof *place);
+    for (size_t i = 0; i < count; i++)
+        place[i] = (int32_t)json_integer_value(json_array_get(earlier, i));
+    list->count += count;
+}
+
+burro_status prompt_build(const json_t *job, const prompt_rules *rules, prompt *out, burro_error *err)
+{
+    *out = (prompt){0};
+    TRY(tokenizer_encode(rules->tokenizer, str_from(""), PROMPT_FLAGS, &out->tokens, err));
+    const int32_t start_token = out->tokens.count > 0 ? out->tokens.items[0] : -1;
+    out->tokens.count = 0;
+
+    const json_t *raw = json_object_get(job, "raw");
+    TRY(raw ? tokenizer_encode(rules->tokenizer, json_text(raw), PROMPT_FLAGS, &out->tokens, err)
+            : encode_fitted_chat(job, rules, out, err));
+    out->start_tokens = out->tokens.count > 0 && out->tokens.items[0] == start_token;
+    insert_earlier_tokens(json_object_get(job, "earlier_tokens"), out);
+
+    if (out->tokens.count >= rules->context)
+        return error_set(err, BURRO_TOO_LARGE,
+                         "the input length exceeds the context length: the prompt has %zu tokens, and the context "
+                         "holds %zu with the reply; shorten the prompt, or raise num_ctx if the model allows more",
+                         out->tokens.count, rules->context);
+    return BURRO_OK;
+}

@@ -1,0 +1,286 @@
+#include "server/scheduler.h"
+
+#include <math.h>
+
+#include "base/folder.h"
+#include "base/memory.h"
+#include "base/os.h"
+#include "devices/host.h"
+#include "server/log.h"
+#include "server/thread.h"
+
+enum { LONGEST_SLEEP_SECONDS = 24 * 3600 };
+
+typedef struct loaded_model {
+    struct loaded_model *next;
+    worker_process *worker;
+    char *name, *key;
+    int threads;
+    size_t users;
+    double keep_alive, used_at;
+    bool is_loaded;
+    bool is_retiring; /* takes no new requests, and is stopped when idle */
+} loaded_model;
+
+/* Sleeps on a channel rather than a condition, so that it also notices its client hanging up. */
+typedef struct waiter {
+    struct waiter *next;
+    channel alarm; /* closed to wake it */
+} waiter;
+
+struct scheduler {
+    scheduler_settings settings;
+    char executable[4096]; /* found at the start: after an upgrade the system would name a deleted file */
+    uv_thread_t reaper;
+    uv_mutex_t lock; /* guards the rest */
+    uv_cond_t changed;
+    loaded_model *models;
+    waiter *waiters; /* in order of arrival; only the first may start a worker */
+    bool is_closing;
+};
+
+static char *key_of(const model_files *files)
+{
+    strbuf key = {0};
+    for (size_t i = 0; i < files->path_count; i++)
+        strbuf_format(&key, "%s\n", files->paths[i]);
+    return key.data;
+}
+
+static loaded_model *find_model(const scheduler *s, const char *key)
+{
+    loaded_model *m = s->models;
+    while (m && strcmp(m->key, key) != 0)
+        m = m->next;
+    return m;
+}
+
+static double expiry_of(const loaded_model *m)
+{
+    if (m->users > 0)
+        return INFINITY;
+    if (m->is_retiring || !m->is_loaded)
+        return -INFINITY;
+    return m->keep_alive < 0 ? INFINITY : m->used_at + m->keep_alive;
+}
+
+static void announce_change(scheduler *s)
+{
+    uv_cond_signal(&s->changed);
+    for (waiter *w = s->waiters; w; w = w->next)
+        channel_close(&w->alarm);
+}
+
+/* The model keeps its place in the list until its memory is free. */
+static void remove_model(scheduler *s, loaded_model *m)
+{
+    m->is_retiring = true;
+    uv_mutex_unlock(&s->lock);
+    worker_process_stop(m->worker);
+    log_line("unloaded %s", m->name);
+    uv_mutex_lock(&s->lock);
+    loaded_model **link = &s->models;
+    while (*link != m)
+        link = &(*link)->next;
+    *link = m->next;
+    free(m->name);
+    free(m->key);
+    free(m);
+    announce_change(s);
+}
+
+static void reap(void *user)
+{
+    scheduler *s = user;
+    uv_mutex_lock(&s->lock);
+    while (s->models || !s->is_closing) {
+        loaded_model *first = s->models;
+        for (loaded_model *m = s->models; m; m = m->next)
+            if (expiry_of(m) < expiry_of(first))
+                first = m;
+        const double left = first ? expiry_of(first) - os_seconds() : INFINITY;
+        if (first && (left <= 0 || s->is_closing))
+            remove_model(s, first);
+        else
+            uv_cond_timedwait(&s->changed, &s->lock, (uint64_t)(fmin(left, LONGEST_SLEEP_SECONDS) * 1e9));
+    }
+    uv_mutex_unlock(&s->lock);
+}
+
+static void free_scheduler(scheduler *s)
+{
+    uv_cond_destroy(&s->changed);
+    uv_mutex_destroy(&s->lock);
+    free(s);
+}
+
+burro_status scheduler_create(const scheduler_settings *settings, scheduler **out, burro_error *err)
+{
+    scheduler *s = xcalloc(1, sizeof *s);
+    s->settings = *settings;
+    uv_mutex_init(&s->lock);
+    uv_cond_init(&s->changed);
+    const int failure = uv_exepath(s->executable, &(size_t){sizeof s->executable});
+    const burro_status status = failure ? error_from_errno(err, -failure, "cannot find burro's own executable")
+                                        : thread_start(&s->reaper, reap, s, err);
+    if (status == BURRO_OK)
+        *out = s;
+    else
+        free_scheduler(s);
+    return status;
+}
+
+void scheduler_destroy(scheduler *s)
+{
+    if (!s)
+        return;
+    uv_mutex_lock(&s->lock);
+    s->is_closing = true;
+    announce_change(s);
+    uv_mutex_unlock(&s->lock);
+    uv_thread_join(&s->reaper);
+    free_scheduler(s);
+}
+
+/* Idle before busy, then one that is leaving anyway, then the one unused for longest. */
+static bool should_go_before(const loaded_model *a, const loaded_model *b)
+{
+    if ((a->users == 0) != (b->users == 0))
+        return a->users == 0;
+    return a->is_retiring != b->is_retiring ? a->is_retiring : a->used_at < b->used_at;
+}
+
+static bool fits_in_memory(const model_files *files)
+{
+    uint64_t bytes = 0;
+    uv_stat_t info;
+    for (size_t i = 0; i < files->path_count; i++)
+        bytes += path_inspect(files->paths[i], &info) == PATH_FILE ? info.st_size : 0;
+    return bytes + bytes / 4 <= host_available_memory(); /* the rest is for the KV cache */
+}
+
+/* The model that must go before one with these files can be loaded, or NULL. */
+static loaded_model *find_obstacle(const scheduler *s, const model_files *files)
+{
+    size_t count = 0;
+    loaded_model *first = s->models;
+    for (loaded_model *m = s->models; m; m = m->next, count++)
+        if (should_go_before(m, first))
+            first = m;
+    return first && (count >= s->settings.most_models || !fits_in_memory(files)) ? first : NULL;
+}
+
+static burro_status add_model(scheduler *s, const model_demand *demand, const char *key, loaded_model **out,
+                              burro_error *err)
+{
+    worker_process *worker = NULL;
+    const worker_command command = {s->executable, demand->files, s->settings.device, demand->threads};
+    TRY(worker_process_start(&command, &worker, err));
+    log_line("loading %s", demand->name);
+    loaded_model *m = xmalloc(sizeof *m);
+    *m = (loaded_model){.next = s->models,
+                        .worker = worker,
+                        .name = str_copy(str_from(demand->name)),
+                        .key = str_copy(str_from(key)),
+                        .threads = demand->threads,
+                        .keep_alive = s->settings.keep_alive};
+    *out = s->models = m;
+    return BURRO_OK;
+}
+
+static burro_status await_change(scheduler *s, waiter *self, int client, burro_error *err)
+{
+    channel ear;
+    TRY(channel_open_pair(&self->alarm, &ear, err));
+    uv_mutex_unlock(&s->lock);
+    frame closed;
+    const burro_status status = channel_receive(&ear, client, &closed, err);
+    channel_close(&ear);
+    uv_mutex_lock(&s->lock);
+    channel_close(&self->alarm);
+    return status;
+}
+
+static burro_status find_or_load(scheduler *s, const model_demand *demand, const char *key, waiter *self, int client,
+                                 loaded_model **out, burro_error *err)
+{
+    for (;;) {
+        loaded_model *m = *out = find_model(s, key);
+        if (m && !m->is_retiring && (demand->threads == 0 || demand->threads == m->threads))
+            return BURRO_OK;
+        if (s->waiters == self) {
+            loaded_model *obstacle = m ? m : find_obstacle(s, demand->files);
+            if (!obstacle)
+                return add_model(s, demand, key, out, err);
+            obstacle->is_retiring = true;
+            uv_cond_signal(&s->changed);
+        }
+        TRY(await_change(s, self, client, err));
+    }
+}
+
+static waiter **link_to(scheduler *s, const waiter *w)
+{
+    waiter **link = &s->waiters;
+    while (*link != w)
+        link = &(*link)->next;
+    return link;
+}
+
+burro_status scheduler_acquire(scheduler *s, const model_demand *demand, int client, lease *out, burro_error *err)
+{
+    char *key = key_of(demand->files);
+    waiter self = {.alarm = CHANNEL_CLOSED};
+    loaded_model *m = NULL;
+    uv_mutex_lock(&s->lock);
+    *link_to(s, NULL) = &self;
+    const burro_status status = find_or_load(s, demand, key, &self, client, &m, err);
+    if (status == BURRO_OK) {
+        m->users++;
+        m->used_at = os_seconds();
+        if (!isnan(demand->keep_alive))
+            m->keep_alive = demand->keep_alive;
+        *out = (lease){m->worker, m->is_loaded, m};
+    }
+    const bool was_first = s->waiters == &self;
+    *link_to(s, &self) = self.next;
+    if (was_first && s->waiters)
+        announce_change(s);
+    uv_mutex_unlock(&s->lock);
+    free(key);
+    return status;
+}
+
+void scheduler_mark_loaded(scheduler *s, const lease *l)
+{
+    uv_mutex_lock(&s->lock);
+    l->model->is_loaded = true;
+    uv_mutex_unlock(&s->lock);
+}
+
+void scheduler_release(scheduler *s, lease *l, bool is_broken)
+{
+    if (!l->model)
+        return;
+    uv_mutex_lock(&s->lock);
+    l->model->is_retiring |= is_broken;
+    l->model->used_at = os_seconds();
+    if (--l->model->users == 0)
+        announce_change(s);
+    uv_mutex_unlock(&s->lock);
+    *l = (lease){0};
+}
+
+void scheduler_unload(scheduler *s, const model_files *files)
+{
+    char *key = key_of(files);
+    uv_mutex_lock(&s->lock);
+    loaded_model *m = find_model(s, key);
+    if (m) {
+        m->keep_alive = 0;
+        m->is_retiring |= m->users == 0;
+        announce_change(s);
+    }
+    uv_mutex_unlock(&s->lock);
+    free(key);
+}

@@ -1,0 +1,43 @@
+/* Decides which models are loaded: starts workers on demand, shares them among requests, and stops those that have
+ * been idle too long or are in the way. Threads may share it. */
+#pragma once
+
+#include "server/worker_process.h"
+
+typedef struct scheduler scheduler;
+
+typedef struct {
+    const char *device; /* may be NULL; not copied */
+    size_t most_models;
+    double keep_alive; /* see keep_alive.h */
+} scheduler_settings;
+
+burro_status scheduler_create(const scheduler_settings *settings, scheduler **out, burro_error *err);
+/* Stops every worker. No lease may be left. */
+void scheduler_destroy(scheduler *s);
+
+typedef struct {
+    const char *name; /* for the log */
+    const model_files *files;
+    int threads;       /* 0 takes any */
+    double keep_alive; /* NAN leaves it as it is */
+} model_demand;
+
+typedef struct {
+    worker_process *worker;
+    bool was_loaded; /* before this lease began */
+    struct loaded_model *model;
+} lease;
+
+/* Waits its turn if every place is taken by a busy model; BURRO_CANCELLED if the socket `client` hangs up meanwhile.
+ * The worker may still be loading. */
+burro_status scheduler_acquire(scheduler *s, const model_demand *demand, int client, lease *out, burro_error *err);
+
+/* A worker that nobody has seen loaded is stopped when its last lease ends. */
+void scheduler_mark_loaded(scheduler *s, const lease *l);
+
+/* Ends a lease, unless it has ended. A broken worker gets no more requests. */
+void scheduler_release(scheduler *s, lease *l, bool is_broken);
+
+/* Has the model unloaded as soon as it is idle. */
+void scheduler_unload(scheduler *s, const model_files *files);

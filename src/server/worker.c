@@ -1,0 +1,154 @@
+#include "server/worker.h"
+
+#include <pthread.h>
+
+#include "base/memory.h"
+#include "server/engine_thread.h"
+#include "server/options.h"
+#include "server/prompt.h"
+#include "server/thread.h"
+
+static struct {
+    engine_thread *engine;
+    uv_mutex_t template_lock;
+    chat_template *template;
+} worker;
+
+/* Compiled on first use, so that a model with a broken template still serves raw prompts. */
+static burro_status find_template(const engine_description *model, const chat_template **template, burro_error *err)
+{
+    uv_mutex_lock(&worker.template_lock);
+    const burro_status status =
+        worker.template ? BURRO_OK : chat_template_from_file(model->file, &worker.template, err);
+    *template = worker.template;
+    uv_mutex_unlock(&worker.template_lock);
+    return status;
+}
+
+static json_t *describe_ceiling(engine_ceiling ceiling)
+{
+    return ceiling.limit
+               ? json_pack("{so*ss}", "tokens_per_second", json_real(ceiling.tokens_per_second), "limit", ceiling.limit)
+               : NULL;
+}
+
+static json_t *sum_up(const json_t *job, const prompt *input, const task_outcome *outcome)
+{
+    json_t *tokens = json_is_true(json_object_get(job, "wants_tokens")) ? json_array() : NULL;
+    for (size_t i = input->start_tokens; tokens && i < outcome->tokens.count; i++)
+        json_array_append_new(tokens, json_integer(outcome->tokens.items[i]));
+    const burro_result *result = &outcome->result;
+    // clang-format off
+    return json_pack("{sb sI sI sI sI sf sf sf so* so* so*}",
+                     "hit_length", result->finish == BURRO_FINISH_LENGTH,
+                     "prompt_tokens", (json_int_t)result->prompt_tokens,
+                     "cached_tokens", (json_int_t)result->cached_tokens,
+                     "generated_tokens", (json_int_t)result->generated_tokens,
+                     "dropped_messages", (json_int_t)input->dropped_messages,
+                     "prompt_seconds", result->prompt_seconds,
+                     "generate_seconds", result->generate_seconds,
+                     "ceiling_seconds", outcome->ceiling_seconds,
+                     "prompt_ceiling", describe_ceiling(outcome->prompt_ceiling),
+                     "reply_ceiling", describe_ceiling(outcome->reply_ceiling),
+                     "tokens", tokens);
+    // clang-format on
+}
+
+static burro_status generate(channel *client, const json_t *job, const generation_options *options, const prompt *input,
+                             burro_error *err)
+{
+    const size_t stop_count = json_array_size(options->stop);
+    const char **stop = (const char **)xcalloc(stop_count, sizeof *stop);
+    for (size_t i = 0; i < stop_count; i++)
+        stop[i] = json_string_value(json_array_get(options->stop, i));
+    const burro_request request = {
+        .prompt = input->tokens.items,
+        .prompt_count = input->tokens.count,
+        .sampling = options->sampling,
+        .max_tokens = options->num_predict,
+        .context = MAX_OF(options->num_ctx, 0),
+        .stop = stop,
+        .stop_count = stop_count,
+    };
+    task_outcome outcome;
+    const bool wants_ceiling = json_is_true(json_object_get(job, "wants_ceiling"));
+    const burro_status status = engine_thread_generate(worker.engine, &request, wants_ceiling, client, &outcome, err);
+    if (status == BURRO_OK) {
+        json_t *summary = sum_up(job, input, &outcome);
+        channel_queue_object(client, summary);
+        json_decref(summary);
+    }
+    free(outcome.tokens.items);
+    free((void *)stop);
+    return status;
+}
+
+static burro_status do_job(channel *client, const json_t *job, burro_error *err)
+{
+    const engine_description *model = NULL;
+    TRY(engine_thread_await_model(worker.engine, &model, err));
+    channel_queue(client, FRAME_READY, str_from(model->notice ? model->notice : ""));
+    const bool is_chat = json_object_get(job, "messages") != NULL;
+    if (!channel_flush(client) || (!is_chat && !json_object_get(job, "raw")))
+        return BURRO_OK;
+
+    generation_options options;
+    TRY(options_read(json_object_get(job, "options"), &options, err));
+    prompt_rules rules = {
+        .tokenizer = model->tokenizer,
+        .context = MIN_OF(options.num_ctx > 0 ? (size_t)options.num_ctx : SIZE_MAX, model->context_length),
+        .most_reply_tokens = options.num_predict > 0 ? (size_t)options.num_predict : SIZE_MAX,
+    };
+    if (is_chat)
+        TRY(find_template(model, &rules.template, err));
+    prompt input;
+    burro_status status = prompt_build(job, &rules, &input, err);
+    if (status == BURRO_OK)
+        status = generate(client, job, &options, &input, err);
+    free(input.tokens.items);
+    return status;
+}
+
+static void hang_up(channel *client, burro_status status, const burro_error *err)
+{
+    if (status != BURRO_OK)
+        channel_queue_error(client, err);
+    channel_flush(client);
+    channel_close(client);
+    free(client);
+}
+
+/* Each request has a thread, where parsing, rendering, tokenizing and waiting for a reader hold up no other. */
+static void serve_request(void *user)
+{
+    channel *client = user;
+    burro_error err;
+    frame received;
+    json_t *job = NULL;
+    burro_status status = channel_receive(client, -1, &received, &err);
+    if (status == BURRO_OK)
+        status = frame_read_object(&received, &job, &err);
+    if (status == BURRO_OK)
+        status = do_job(client, job, &err);
+    json_decref(job);
+    hang_up(client, status, &err);
+}
+
+burro_status worker_serve(int control, const char *const *paths, size_t path_count, const burro_model_options *options,
+                          burro_error *err)
+{
+    uv_mutex_init(&worker.template_lock);
+    TRY(engine_thread_start(paths, path_count, options, &worker.engine, err));
+    channel server = {.socket = control}, accepted;
+    while (channel_accept(&server, &accepted)) {
+        channel *client = xmalloc(sizeof *client);
+        *client = accepted;
+        uv_thread_t thread;
+        const burro_status status = thread_start(&thread, serve_request, client, err);
+        if (status == BURRO_OK)
+            pthread_detach(thread);
+        else
+            hang_up(client, status, err);
+    }
+    return BURRO_OK;
+}

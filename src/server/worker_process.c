@@ -1,0 +1,201 @@
+#include "server/worker_process.h"
+
+#include <signal.h>
+
+#include "base/memory.h"
+#include "server/log.h"
+#include "server/thread.h"
+
+/* A worker exits as soon as it is told to; this only bounds the wait for one that hangs. */
+static const uint64_t GRACE_NANOSECONDS = 10 * 1000000000ULL;
+enum { MOST_LINE_BYTES = 500 };
+
+struct worker_process {
+    channel control;
+    uv_thread_t watcher; /* runs the loop, which reads the worker's stderr and waits for its exit */
+    uv_loop_t loop;
+    uv_process_t process;
+    uv_pipe_t output;
+    char buffer[1024];
+    strbuf line, last_words;
+    int64_t exit_status;
+    int signal;
+
+    uv_mutex_t lock;
+    uv_cond_t ended;
+    bool has_ended; /* from then on the fields above are settled */
+};
+
+static void on_worker_exit(uv_process_t *process, int64_t exit_status, int signal)
+{
+    worker_process *w = process->loop->data;
+    w->exit_status = exit_status;
+    w->signal = signal;
+    uv_close((uv_handle_t *)process, NULL);
+}
+
+static void lend_buffer(uv_handle_t *output, size_t suggested_size, uv_buf_t *buffer)
+{
+    (void)suggested_size;
+    worker_process *w = output->loop->data;
+    *buffer = uv_buf_init(w->buffer, sizeof w->buffer);
+}
+
+static void end_line(worker_process *w)
+{
+    if (w->line.size == 0)
+        return;
+    log_line("worker %d: %s", w->process.pid, w->line.data);
+    strbuf_free(&w->last_words);
+    w->last_words = w->line;
+    w->line = (strbuf){0};
+}
+
+static void on_output(uv_stream_t *output, ssize_t count, const uv_buf_t *buffer)
+{
+    worker_process *w = output->loop->data;
+    for (ssize_t i = 0; i < count; i++) {
+        if (buffer->base[i] == '\n')
+            end_line(w);
+        else if (w->line.size < MOST_LINE_BYTES)
+            strbuf_append_char(&w->line, buffer->base[i]);
+    }
+    if (count < 0) {
+        end_line(w);
+        uv_close((uv_handle_t *)output, NULL);
+    }
+}
+
+static void watch(void *user)
+{
+    worker_process *w = user;
+    uv_run(&w->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&w->loop);
+    uv_mutex_lock(&w->lock);
+    w->has_ended = true;
+    uv_cond_broadcast(&w->ended);
+    uv_mutex_unlock(&w->lock);
+}
+
+/* Whatever the outcome, `watch` must run afterwards. */
+static burro_status spawn(worker_process *w, const worker_command *command, int control, burro_error *err)
+{
+    const model_files *files = command->files;
+    char threads_flag[32];
+    snprintf(threads_flag, sizeof threads_flag, "--threads=%d", command->threads);
+    char *device_flag = str_format("--device=%s", command->device ? command->device : "");
+    char *const fixed[] = {(char *)command->executable, "worker", threads_flag, device_flag, "--"};
+    char **arguments = (char **)xcalloc(COUNT_OF(fixed) + files->path_count + 1, sizeof *arguments);
+    for (size_t i = 0; i < COUNT_OF(fixed) + files->path_count; i++)
+        arguments[i] = i < COUNT_OF(fixed) ? fixed[i] : files->paths[i - COUNT_OF(fixed)];
+
+    uv_pipe_init(&w->loop, &w->output, 0);
+    uv_stdio_container_t streams[] = {
+        {.flags = UV_INHERIT_FD, .data.fd = control},
+        {.flags = UV_IGNORE},
+        {.flags = (uv_stdio_flags)(UV_CREATE_PIPE | UV_WRITABLE_PIPE), .data.stream = (uv_stream_t *)&w->output},
+    };
+    const uv_process_options_t options = {.exit_cb = on_worker_exit,
+                                          .file = command->executable,
+                                          .args = arguments,
+                                          .stdio_count = COUNT_OF(streams),
+                                          .stdio = streams};
+    const int failure = uv_spawn(&w->loop, &w->process, &options);
+    free((void *)arguments);
+    free(device_flag);
+    if (failure) {
+        uv_close((uv_handle_t *)&w->process, NULL);
+        uv_close((uv_handle_t *)&w->output, NULL);
+        error_from_errno(err, -failure, "cannot start a worker from %s", command->executable);
+        return err->status = BURRO_IO;
+    }
+    uv_read_start((uv_stream_t *)&w->output, lend_buffer, on_output);
+    return BURRO_OK;
+}
+
+static void destroy(worker_process *w)
+{
+    channel_close(&w->control);
+    strbuf_free(&w->last_words);
+    uv_cond_destroy(&w->ended);
+    uv_mutex_destroy(&w->lock);
+    free(w);
+}
+
+burro_status worker_process_start(const worker_command *command, worker_process **out, burro_error *err)
+{
+    worker_process *w = xcalloc(1, sizeof *w);
+    uv_mutex_init(&w->lock);
+    uv_cond_init(&w->ended);
+    channel theirs;
+    burro_status status = channel_open_pair(&w->control, &theirs, err);
+    const int failure = status == BURRO_OK ? uv_loop_init(&w->loop) : 0;
+    if (failure)
+        status = error_from_errno(err, -failure, "cannot start a worker");
+    const bool has_loop = status == BURRO_OK;
+    w->loop.data = w;
+    if (has_loop)
+        status = spawn(w, command, theirs.socket, err);
+    channel_close(&theirs);
+    if (status == BURRO_OK)
+        status = thread_start(&w->watcher, watch, w, err);
+    if (status == BURRO_OK) {
+        *out = w;
+        return BURRO_OK;
+    }
+    channel_close(&w->control); /* which ends a worker that did start */
+    if (has_loop)
+        watch(w);
+    destroy(w);
+    return status;
+}
+
+static void await_end(worker_process *w)
+{
+    uv_mutex_lock(&w->lock);
+    while (!w->has_ended)
+        if (uv_cond_timedwait(&w->ended, &w->lock, GRACE_NANOSECONDS) == UV_ETIMEDOUT && !w->has_ended)
+            uv_kill(w->process.pid, SIGKILL);
+    uv_mutex_unlock(&w->lock);
+}
+
+void worker_process_stop(worker_process *w)
+{
+    channel_close(&w->control);
+    await_end(w);
+    uv_thread_join(&w->watcher);
+    destroy(w);
+}
+
+burro_status worker_process_connect(worker_process *w, channel *out, burro_error *err)
+{
+    channel theirs;
+    TRY(channel_open_pair(out, &theirs, err));
+    channel_pass(&w->control, &theirs);
+    channel_close(&theirs);
+    return BURRO_OK;
+}
+
+burro_status worker_process_explain_death(worker_process *w, burro_error *err)
+{
+    await_end(w);
+    if (w->signal == SIGKILL)
+        return error_set(
+            err, BURRO_NO_MEMORY,
+            "the worker process was killed (SIGKILL), as the kernel does when it runs out of memory; close "
+            "other programs, lower num_ctx or choose a smaller model");
+    if (w->signal == SIGBUS)
+        return error_set(
+            err, BURRO_IO,
+            "the worker process lost the model's file (SIGBUS): it was cut or overwritten while in use, or "
+            "its disk failed; check the file and try again");
+    const str_view own_error = str_from("Error: "), words = strbuf_view(&w->last_words);
+    if (w->signal == 0 && str_starts_with(words, own_error))
+        return error_set(err, BURRO_IO, "%s", words.data + own_error.size);
+    const char *lead = words.size > 0 ? ", saying: " : "";
+    if (w->signal == 0)
+        return error_set(err, BURRO_IO, "the worker process exited with status %d%s%s; try again", (int)w->exit_status,
+                         lead, words.data);
+    return error_set(err, BURRO_IO, "the worker process died of signal %d (%s)%s%s; try again", w->signal,
+                     strsignal(w->signal), lead, words.data);
+}
