@@ -193,14 +193,14 @@ def test_download_progress(burro, sanitized, endless_model):
     with MockHub() as hub:
         hub.seconds_per_piece = 0.02
         for name, tail in (("acme/one", b""), ("acme/two", b"\0")):
-            hub.add_repo(name, {"tiny-Q4_K_M.gguf": endless_model.read_bytes() + tail})
+            hub.add_repo(name, {f"tiny-{'long-' * 12}Q4_K_M.gguf": endless_model.read_bytes() + tail})
         arguments = ["a", "--device=cpu", *SHORT]
         status, answer, progress = burro("run", "hf.co/acme/one", *arguments, **hub.environment)
         assert status == 0 and "100%" in progress and progress.count("\n") < 15 and not set("\r\x1b") & set(progress)
 
         command = ["run", "hf.co/acme/two", *arguments]
         terminal = pexpect.spawn(str(sanitized / "burro"), command, env=os.environ | hub.environment, timeout=PATIENCE)
-        terminal.expect(rb"\rpulling \w+ +\d+% \[=+ +\] [\d.]+ .B/[\d.]+ MB  [\d.]+ .B/s  \d+s left")
+        terminal.expect(rb"\rpulling \S+ +\d+% \[=+ +\] [\d.]+ .B/[\d.]+ MB  [\d.]+ .B/s  \d+s left")
         terminal.expect(rb"100% \[=+\].*success")
         terminal.read()
         assert terminal.wait() == 0

@@ -7,12 +7,13 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "base/utf8.h"
 #include "cli/interrupt.h"
 #include "cli/terminal_text.h"
 
 static const double REDRAW_SECONDS = 0.1;
 static const double RATE_MEMORY_SECONDS = 3;
-enum { USUAL_COLUMNS = 80, FIGURES_COLUMNS = 40, LEAST_BAR_COLUMNS = 5, MOST_BAR_COLUMNS = 40 };
+enum { USUAL_COLUMNS = 80, FIGURES_COLUMNS = 45, LEAST_BAR_COLUMNS = 10, MOST_BAR_COLUMNS = 40 };
 
 static double fraction_done(const progress_bar *bar)
 {
@@ -44,6 +45,18 @@ static void append_bar(const progress_bar *bar, int columns, strbuf *line)
     strbuf_append_char(line, ']');
 }
 
+/* A long file name must not push the figures off the screen. */
+static void shorten(strbuf *status, int columns)
+{
+    const str_view dots = str_from("...");
+    const size_t most = (size_t)MAX_OF(columns, (int)dots.size);
+    if (status->size <= most)
+        return;
+    strbuf_truncate(status, most - dots.size);
+    strbuf_truncate(status, status->size - utf8_unfinished_size(strbuf_view(status)));
+    strbuf_append(status, dots);
+}
+
 static void draw(const progress_bar *bar, bool on_terminal)
 {
     struct winsize window = {0};
@@ -54,9 +67,12 @@ static void draw(const progress_bar *bar, bool on_terminal)
     strbuf line = {0};
     terminal_text_append(&line, str_from(bar->status), &(escape_state){ESCAPE_NONE});
     if (bar->total > 0) {
+        if (on_terminal)
+            shorten(&line, columns - FIGURES_COLUMNS - LEAST_BAR_COLUMNS);
+        const int bar_columns = MIN_OF(columns - (int)line.size - FIGURES_COLUMNS, MOST_BAR_COLUMNS);
         strbuf_format(&line, " %3d%%", (int)(100 * fraction_done(bar)));
         if (on_terminal)
-            append_bar(bar, MIN_OF(columns - (int)line.size - FIGURES_COLUMNS, MOST_BAR_COLUMNS), &line);
+            append_bar(bar, bar_columns, &line);
         append_figures(bar, &line);
     }
     if (on_terminal)
