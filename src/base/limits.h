@@ -60,5 +60,4 @@
 #define LIMIT_REQUEST_VALUES (1 << 21) /* each costs up to 200 bytes; `context` holds one for each token */
 #define LIMIT_CONNECTIONS 480          /* two descriptors each, within the usual 1,024 of a process */
 #define LIMIT_IDLE_SECONDS 300         /* of a client that neither sends nor reads */
-#define LIMIT_MESSAGE_BYTES (1 << 30)  /* between server and worker, or server and command: a request with its escapes \
-                                        */
+#define LIMIT_MESSAGE_BYTES (1 << 30)  /* from server to worker: a request, with its escapes spelled out */
