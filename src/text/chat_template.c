@@ -1,5 +1,6 @@
 #include "text/chat_template.h"
 
+#include "base/limits.h"
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "text/jinja/jinja.h"
@@ -118,7 +119,8 @@ burro_status chat_template_render(const chat_template *template, const chat_inpu
     burro_status status = gather_variables(input, variables, err);
     if (status == BURRO_OK) {
         const bool wants_tools = template->for_tools && !json_is_null(json_object_get(variables, "tools"));
-        status = jinja_render(wants_tools ? template->for_tools : template->usual, variables, out, err);
+        status = jinja_render(wants_tools ? template->for_tools : template->usual, variables, LIMIT_TEMPLATE_STEPS, out,
+                              err);
     }
     json_decref(variables);
     return status == BURRO_OK ? BURRO_OK : error_prefix(err, "cannot apply the chat template");

@@ -107,11 +107,13 @@ static void render_guarded(void *context)
     execute(r, frame_enter(r, &root->scope, inputs), root->statements);
 }
 
-burro_status jinja_render(const jinja_template *template, const json_t *variables, strbuf *out, burro_error *err)
+burro_status jinja_render(const jinja_template *template, const json_t *variables, int64_t step_limit, strbuf *out,
+                          burro_error *err)
 {
     const size_t size_before = out->size;
     rendering job = {
-        .render = {.steps_left = LIMIT_TEMPLATE_STEPS,
+        .render = {.steps_left = step_limit,
+                   .step_limit = step_limit,
                    .out = out,
                    .out_limit = size_before + LIMIT_TEMPLATE_OUTPUT_BYTES},
         .template = template,

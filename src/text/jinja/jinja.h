@@ -18,4 +18,5 @@ void jinja_destroy(jinja_template *template);
 
 /* Appends the output, given a JSON object of variables. Threads may share a template. After a failure `out` holds
  * what it held before. Whatever would raise an exception in Python gives BURRO_INVALID. */
-burro_status jinja_render(const jinja_template *template, const json_t *variables, strbuf *out, burro_error *err);
+burro_status jinja_render(const jinja_template *template, const json_t *variables, int64_t step_limit, strbuf *out,
+                          burro_error *err);

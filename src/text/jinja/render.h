@@ -12,7 +12,7 @@ typedef struct {
 } string_bookmark;
 
 struct render {
-    int64_t steps_left;
+    int64_t steps_left, step_limit;
     heap heap;
     strbuf *out;
     size_t out_limit;
@@ -28,7 +28,7 @@ static inline void render_charge(render *r, size_t steps)
 {
     r->steps_left -= (int64_t)steps;
     if (r->steps_left < 0)
-        guard_fail(&r->guard, BURRO_TOO_LARGE, "rendering takes more than %d steps", LIMIT_TEMPLATE_STEPS);
+        guard_fail(&r->guard, BURRO_TOO_LARGE, "rendering takes more than %lld steps", (long long)r->step_limit);
 }
 
 /* For bytes that are copied or compared in bulk. */
