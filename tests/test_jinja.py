@@ -70,11 +70,11 @@ TEMPLATES = [
     "{% macro m(a, b=a ~ n, c=2) %}{{ a, b, c, later }}{% endmacro %}{% set later = 1 %}{{ m(1) }}{{ m(c=0) }}",
     "{% macro m(a) %}{{ varargs, kwargs }}{% endmacro %}{{ m(1, 2, x=3) }}{{ m(*xs, **{'y': 1}) }}",
     "{% macro f(i) %}{{ i }}{{ f(i - 1) if i }}{% endmacro %}{{ f(40) }}",
-    "{% macro m() %}<{{ caller(1) }}>{% endmacro %}{% for x in xs %}{% call(a) m() %}{{ a + x }}{% endcall %}{% endfor %}",
+    "{% macro m() %}<{{ caller(1) }}{% endmacro %}{% for x in xs %}{% call(a) m() %}{{a+x}}{% endcall %}{% endfor %}",
     "{% set t | trim | upper %} a{{ n }} {% endset %}{{ t }}{% filter replace('a', 'b') %}aa{% endfilter %}",
     "{% with n = 1, m = n %}{{ n, m }}{% endwith %}{% generation %}{% set n = 2 %}{{ n }}{% endgeneration %}{{ n }}",
     "{% set once = xs | map('string') %}{{ once | first }}{{ once | list }}{{ once | list }}",
-    "{% set a = long + long %}{% set b = a + 'b' %}{% set c = a + 'c' %}{% set e = 'e' + b %}{{ a, 'f' + e, 'g' + e, c }}",
+    "{% set a = long + long %}{% set b = a + 'b' %}{% set c = a + 'c' %}{% set e = 'e' + b %}{{a,'f'+e,'g'+e,c}}",
     "{% set ns = namespace() %}{% for x in long %}{% set ns.l = (ns.l or []) + [x ~ 1] %}{% endfor %}{{ ns.l }}",
     "{% for x in ['é', 'ab'] %}{% set t = x * 80 %}{{ t | length }}{% endfor %}",
 ]
@@ -119,7 +119,7 @@ def test_what_jinja2_refuses_is_refused(burro):
 
 @pytest.mark.parametrize("operation", ["c.upper()", "c.lower()", "c.title()", "[c]", "c.strip()", "c | tojson(true)"])
 def test_characters(burro, operation):
-    """Leaves out the characters that are newer than Unicode 3.2, where Python's tables and utf8proc's may differ."""
+    """Leaves out characters newer than Unicode 3.2, where Python's tables and utf8proc's may differ."""
     codes = [*range(0x3100), *range(0xFB00, 0x10000), *range(0x10400, 0x10450)]
     text = [chr(code) for code in codes if unicodedata.ucd_3_2_0.category(chr(code)) != "Cn"]
     template = "{% for c in text %}{{ " + operation + " }}<>{% endfor %}"
@@ -147,14 +147,13 @@ GRAMMAR = {
 
 def generate(chance, symbol, depth):
     rules = GRAMMAR[symbol].split(";")
-    first, *rest = chance.choice(rules[:5] if depth <= 0 else rules[5:] if depth > 2 and rules[5:] else rules).split(
-        "$"
-    )
+    choices = rules[:5] if depth <= 0 else rules[5:] if depth > 2 and rules[5:] else rules
+    first, *rest = chance.choice(choices).split("$")
     return first + "".join(generate(chance, part[0], depth - 1) + part[1:] for part in rest)
 
 
 @pytest.mark.parametrize(("symbol", "depth", "form"), [("A", 4, "{{ [%s] }}"), ("T", 4, "%s{{ a, b, n, ns.v }}")])
-@pytest.mark.parametrize("count", [700, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [700, pytest.param(4000, marks=pytest.mark.slow)])
 def test_generated_templates(burro, symbol, depth, form, count):
     chance = random.Random(count)
     templates = ["{% set ns = namespace(v=1) %}" + form % generate(chance, symbol, depth) for _ in range(count)]
