@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "base/memory.h"
+#include "base/random.h"
 #include "base/str.h"
 
 enum { SCAN_BLOCK = 64 };
@@ -135,15 +136,6 @@ static void apply_penalties(sampler *s, float *logits)
     }
 }
 
-/* Output `counter` of the SplitMix64 generator that starts at `key`. */
-static uint64_t random_bits(uint64_t key, uint64_t counter)
-{
-    uint64_t bits = key + (counter + 1) * 0x9e3779b97f4a7c15U;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-    return bits ^ bits >> 31;
-}
-
 static void swap(candidate *a, candidate *b)
 {
     const candidate first = *a;
@@ -157,7 +149,7 @@ static size_t keep_highest(candidate *list, size_t count, double target)
 {
     size_t low = 0, high = count; /* the last one kept lies in [low, high) */
     while (high - low > 1) {
-        swap(&list[low + random_bits(low, high) % (high - low)], &list[high - 1]);
+        swap(&list[low + random_at(low, high) % (high - low)], &list[high - 1]);
         const candidate pivot = list[high - 1];
         size_t split = low;
         double ahead = 0;
@@ -283,7 +275,7 @@ static int32_t draw(const candidate *list, size_t count, float temperature, uint
     int32_t winner = -1;
     for (size_t i = 0; i < count; i++) {
         const double scaled = (list[i].logit - highest) / temperature;
-        const int64_t steps = (int64_t)(random_bits(key, (uint64_t)list[i].id) >> 11 | 1);
+        const int64_t steps = (int64_t)(random_at(key, (uint64_t)list[i].id) >> 11 | 1);
         const double uniform = (double)steps * 0x1p-53;
         /* The noise is under -log(uniform), and so under log 2 for each leading zero and one more. */
         if (scaled + M_LN2 * (__builtin_clzll((uint64_t)steps) - 10) < best)
@@ -300,7 +292,7 @@ static int32_t draw(const candidate *list, size_t count, float temperature, uint
 int32_t sampler_pick(sampler *s, float *logits)
 {
     const burro_sampling *options = &s->options;
-    const uint64_t key = random_bits(random_bits(s->seed, 0), s->picks++);
+    const uint64_t key = random_at(random_at(s->seed, 0), s->picks++);
     candidate *list = s->candidates;
 
     apply_penalties(s, logits);
