@@ -18,12 +18,14 @@
 /* A loop with a constant count, fully unrolled so that arrays indexed by it can live in registers. Unrolling under a
  * sanitizer only makes the build slow. */
 #ifdef BURRO_SANITIZE
-#define UNROLLED(index, count) for (size_t index = 0; (index) < (size_t)(count); (index)++)
+#define UNROLL_PRAGMA
 #elif defined(__clang__)
-#define UNROLLED(index, count) _Pragma("unroll") for (size_t index = 0; (index) < (size_t)(count); (index)++)
+#define UNROLL_PRAGMA _Pragma("unroll")
 #else
-#define UNROLLED(index, count) _Pragma("GCC unroll 16") for (size_t index = 0; (index) < (size_t)(count); (index)++)
+#define UNROLL_PRAGMA _Pragma("GCC unroll 16")
 #endif
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `index` is being declared */
+#define UNROLLED(index, count) UNROLL_PRAGMA for (size_t index = 0, index##_end = (count); index < index##_end; index++)
 
 /* Picks lanes by index from two vectors of `type`, which must have integer lanes. */
 #ifdef __clang__

@@ -50,6 +50,7 @@ int main(int argc, const char **argv)
         if (fcntl(stream, F_GETFD) < 0)
             open("/dev/null", O_RDWR);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails with an error */
     json_set_alloc_funcs(xmalloc, free);
 
     if (argc > 2 && strcmp(argv[1], "help") == 0)

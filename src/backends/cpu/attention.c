@@ -35,6 +35,7 @@ typedef struct {
     const step_row *rows;
     attention_workspace *own;
     size_t group, partial_bytes;
+    size_t stride; /* of queries and of partials, in floats */
     float *queries;
     char *totals, *latest;
 
@@ -75,7 +76,7 @@ static void load_queries(const attention *a)
     const float scale = (float)M_LOG2E / sqrtf((float)size); /* the softmax works in powers of two */
     for (size_t query = 0; query < a->query_count; query++) {
         const float *restrict in = head_of(a, a->o->in, query);
-        float *restrict out = a->queries + query * size;
+        float *restrict out = a->queries + query * a->stride;
         for (size_t i = 0; i < size; i++)
             out[i] = in[i] * scale;
     }
@@ -111,8 +112,8 @@ static bool attend_tile(const attention *a, size_t first_query, size_t count, si
     const bool prefetch = first_query == 0;
     tile_kernel *multiply = a->c->kernels->products[TYPE_F16].packed[count - 1];
 
-    tile job = {.columns = size, .input_stride = size, .sum_stride = SCORE_STRIDE, .overwrite = true};
-    job.inputs = (const char *)(a->queries + first_query * size);
+    tile job = {.columns = size, .input_stride = a->stride, .sum_stride = SCORE_STRIDE, .overwrite = true};
+    job.inputs = (const char *)(a->queries + first_query * a->stride);
     job.prefetch_bytes = prefetch ? size * FACTORS_BYTES : 0;
     for (size_t key = start; key < keys.end; key += PANEL_ROWS) {
         job.weights = cached(a, key, key_offset(p, key));
@@ -130,7 +131,7 @@ static bool attend_tile(const attention *a, size_t first_query, size_t count, si
     }
 
     const size_t last_position = row_of(a, a->query_count - 1)->position;
-    job = (tile){.input_stride = SCORE_STRIDE, .sum_stride = a->partial_bytes / sizeof(float), .overwrite = true};
+    job = (tile){.input_stride = SCORE_STRIDE, .sum_stride = a->stride, .overwrite = true};
     for (size_t key = keys.first; key < keys.end; key += job.columns, job.overwrite = false) {
         job.columns = MIN_OF(keys.end - key, KV_PAGE_TOKENS - key % KV_PAGE_TOKENS);
         job.inputs = (const char *)&a->own->scores[0][key - start];
@@ -250,6 +251,7 @@ void cpu_attention(backend *self, const op *o, const pool_thread *thread)
     a.own = (attention_workspace *)a.c->workspaces[thread->index].attention;
     a.group = a.p->heads / a.p->kv_heads;
     a.partial_bytes = partial_bytes(a.p);
+    a.stride = a.partial_bytes / sizeof(float);
     a.queries = (float *)a.own->rest;
     a.totals = a.own->rest + BLOCK_QUERIES * a.partial_bytes;
     a.latest = a.totals + BLOCK_QUERIES * a.partial_bytes;

@@ -29,6 +29,9 @@ typedef struct {
     int32_t start[16]; /* for Q6_K */
 } inputs_scale_256;
 
+/* A cache line more than a chunk: at a power-of-two stride, a tile's inputs collide in the cache and cost a sixth. */
+enum { FLOAT_INPUT_STRIDE = CHUNK_COLUMNS + 16 };
+
 ALWAYS_INLINE input_kind input_kind_of(weight_type type)
 {
     if (block_layout_of(type).words <= 1)
@@ -38,7 +41,7 @@ ALWAYS_INLINE input_kind input_kind_of(weight_type type)
 
 ALWAYS_INLINE size_t input_bytes(input_kind kind)
 {
-    return kind == INPUT_FLOAT      ? CHUNK_COLUMNS * sizeof(float)
+    return kind == INPUT_FLOAT      ? FLOAT_INPUT_STRIDE * sizeof(float)
            : kind == INPUT_SCALE_32 ? sizeof(inputs_scale_32)
                                     : sizeof(inputs_scale_256);
 }
@@ -69,7 +72,7 @@ typedef struct {
     /* Quantised types only. `unpack` readies a chunk's scales. With more than `few_tokens` it pays to `expand` the
      * weights to bytes as well, once, for `expanded` to use on each whole tile. */
     tile_kernel *unpack, *expand, *expanded;
-    size_t few_tokens;
+    size_t expanded_tokens, few_tokens;
 } product_kernels;
 
 /* What happens to a panel's sums on their way out. */

@@ -35,16 +35,67 @@ ALWAYS_INLINE void transpose(const char *const rows[ROWS_AT_ONCE], size_t offset
     }
 }
 
-ALWAYS_INLINE four_words move_fifth_bits(four_words bits)
+DEFINE_BUNDLE_QUAD(bundle_quad, four_words)
+
+enum { MOST_WORDS = 52, MOST_BUNDLE_QUADS = 8 };
+
+/* Where a file keeps a quad of a bundle: its low four bits in each byte of one word, and the others in another. */
+typedef struct {
+    size_t low_word, low_shift, high_word, high_shift;
+    bool high_adjacent; /* the four high bits lie side by side, rather than one field in each byte */
+} quad_source;
+
+ALWAYS_INLINE quad_source quad_source_of(weight_type type, size_t bundle, size_t quad)
 {
-    four_words moved = {0};
-    UNROLLED (byte, 4) {
-        four_words every_fourth = bits >> byte & 0x11111111;
-        every_fourth = (every_fourth | every_fourth >> 3) & 0x03030303;
-        every_fourth = (every_fourth | every_fourth >> 6) & 0x000f000f;
-        moved |= ((every_fourth | every_fourth >> 12) & 0xff) << 8 * byte;
+    if (type == TYPE_Q5_K)
+        return (quad_source){11 + bundle / 2 * 8 + quad, bundle % 2 * 4, 3 + quad, bundle, false};
+    if (type != TYPE_Q6_K)
+        return (quad_source){1 + quad % 4, quad / 4 * 4, 0, 4 * quad, true};
+    const size_t half = bundle / 8, i = bundle % 8 * 4 + quad;
+    return (quad_source){16 * half + i % 16, i / 16 * 4, 32 + 8 * half + i % 8, i / 8 * 2, false};
+}
+
+ALWAYS_INLINE four_words read_file_quad(const four_words *file, quad_source source, size_t bits)
+{
+    four_words high = file[source.high_word] >> source.high_shift;
+    if (source.high_adjacent) {
+        high = (high & 15) | (high & 15) << 14;
+        high |= high << 7;
     }
-    return moved;
+    return (file[source.low_word] >> source.low_shift & EACH_BYTE(15)) | (high & EACH_BYTE((1U << (bits - 4)) - 1))
+                                                                             << 4;
+}
+
+/* The inverse, into words that start as zeros. */
+static void write_file_quad(four_words *file, quad_source source, four_words quad)
+{
+    four_words high = quad >> 4 & EACH_BYTE(15);
+    if (source.high_adjacent)
+        high = (high | high >> 7 | high >> 14 | high >> 21) & 15;
+    file[source.low_word] |= (quad & EACH_BYTE(15)) << source.low_shift;
+    file[source.high_word] |= high << source.high_shift;
+}
+
+ALWAYS_INLINE void make_bundle(weight_type type, const four_words *file, size_t index, four_words *bundle)
+{
+    const size_t bits = block_layout_of(type).bundle_bits;
+    UNROLLED (quad, bundle_quads(bits)) {
+        const four_words wanted = read_file_quad(file, quad_source_of(type, index, quad), bits);
+        if (quad < bundle_words(bits)) {
+            bundle[quad] = wanted;
+            continue;
+        }
+        const four_words wrong = bundle_quad(bits, bundle, quad) ^ wanted;
+        UNROLLED (word, bundle_words(bits)) {
+            const bundle_term term = bundle_term_of(bits, quad, word);
+            bundle[word] ^= (wrong & EACH_BYTE(term.owned)) << term.shift;
+        }
+    }
+}
+
+ALWAYS_INLINE bool is_in_bundle(block_layout layout, size_t word)
+{
+    return word - layout.first_bundle_word < layout.bundles * bundle_words(layout.bundle_bits);
 }
 
 /* Interleaves one block of four rows, the first of which is `lane` of the panel. */
@@ -61,14 +112,21 @@ ALWAYS_INLINE void pack_block(weight_type type, const char *const rows[ROWS_AT_O
     }
     if (layout.words < WORDS_AT_ONCE)
         return;
+    four_words file[MOST_WORDS];
     UNROLLED (piece, DIVIDE_UP(layout.words, WORDS_AT_ONCE)) {
         const size_t first = MIN_OF(piece * WORDS_AT_ONCE, layout.words - WORDS_AT_ONCE); /* the last may overlap */
-        four_words words[WORDS_AT_ONCE];
-        transpose(rows, offset + layout.word_offset + 4 * first, words);
-        if (layout.has_fifth_bits && first == 0)
-            words[0] = move_fifth_bits(words[0]);
-        UNROLLED (i, WORDS_AT_ONCE)
-            memcpy(lines + (first + i) * LINE_BYTES, &words[i], sizeof words[i]);
+        transpose(rows, offset + layout.word_offset + 4 * first, file + first);
+        UNROLLED (i, WORDS_AT_ONCE) {
+            if (!is_in_bundle(layout, first + i))
+                memcpy(lines + (first + i) * LINE_BYTES, &file[first + i], sizeof *file);
+        }
+    }
+    const size_t size = bundle_words(layout.bundle_bits);
+    UNROLLED (index, layout.bundles) {
+        four_words bundle[MOST_BUNDLE_QUADS];
+        make_bundle(type, file, index, bundle);
+        UNROLLED (i, size)
+            memcpy(lines + (layout.first_bundle_word + index * size + i) * LINE_BYTES, &bundle[i], sizeof *bundle);
     }
 }
 
@@ -130,30 +188,36 @@ void matrix_pack_panel(const matrix *m, size_t panel)
     }
 }
 
-static void restore_fifth_bits(char *word)
+/* Rebuilds a file's block from one lane. */
+static void unpack_block(weight_type type, const char *in, size_t lane, char *block)
 {
-    uint32_t moved = 0, bits = 0;
-    memcpy(&moved, word, sizeof moved);
-    for (int i = 0; i < 32; i++)
-        bits |= (moved >> (i % 4 * 8 + i / 4) & 1) << i;
-    memcpy(word, &bits, sizeof bits);
+    const block_layout layout = block_layout_of(type);
+    four_words resident[MOST_WORDS] = {0}, file[MOST_WORDS] = {0};
+    for (size_t i = 0; i < layout.factors; i++, in += FACTORS_BYTES)
+        memcpy(block + layout.factor_offset + 2 * i, in + 2 * lane, 2);
+    for (size_t i = 0; i < layout.words; i++)
+        memcpy(is_in_bundle(layout, i) ? &resident[i] : &file[i], in + i * LINE_BYTES + 4 * lane, 4);
+    for (size_t index = 0; index < layout.bundles; index++) {
+        const size_t bits = layout.bundle_bits;
+        const four_words *bundle = resident + layout.first_bundle_word + index * bundle_words(bits);
+        for (size_t quad = 0; quad < bundle_quads(bits); quad++)
+            write_file_quad(file, quad_source_of(type, index, quad), bundle_quad(bits, bundle, quad));
+    }
+    for (size_t i = 0; i < layout.words; i++)
+        memcpy(block + layout.word_offset + 4 * i, &file[i], 4);
 }
 
 void matrix_read_row(const matrix *m, size_t row, float *out)
 {
     const weight_type type = m->source->type;
-    const block_layout layout = block_layout_of(type);
     const weight_traits *traits = weight_traits_of(type);
     const size_t lane = row % PANEL_ROWS;
     const char *in = matrix_panel(m, 0, row / PANEL_ROWS);
     for (size_t column = 0; column < m->source->shape[0]; column += traits->block_weights) {
         _Alignas(uint32_t) char block[sizeof(block_q6_k)];
-        for (size_t i = 0; i < layout.factors; i++, in += FACTORS_BYTES)
-            memcpy(block + layout.factor_offset + 2 * i, in + 2 * lane, 2);
-        for (size_t i = 0; i < layout.words; i++, in += LINE_BYTES)
-            memcpy(block + layout.word_offset + 4 * i, in + 4 * lane, 4);
-        if (layout.has_fifth_bits)
-            restore_fifth_bits(block + layout.word_offset);
-        traits->decode(block, out + column);
+        if (traits->block_weights > 1)
+            unpack_block(type, in, lane, block);
+        traits->decode(traits->block_weights > 1 ? block : in + lane * traits->block_bytes, out + column);
+        in += interleaved_bytes(type);
     }
 }

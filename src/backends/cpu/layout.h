@@ -27,8 +27,7 @@ enum {
 typedef struct {
     size_t factors, factor_offset; /* how many fp16 numbers a file block has, and where */
     size_t words, word_offset;
-    /* The first word holds 32 fifth bits. Bit i is moved to bit i / 4 of byte i % 4, above the byte it belongs to. */
-    bool has_fifth_bits;
+    size_t bundle_bits, bundles, first_bundle_word; /* 0 bits for the types whose words are kept as they are */
 } block_layout;
 
 ALWAYS_INLINE block_layout block_layout_of(weight_type type)
@@ -37,25 +36,69 @@ ALWAYS_INLINE block_layout block_layout_of(weight_type type)
     case TYPE_F32:
         return (block_layout){.words = 1};
     case TYPE_Q4_0:
-        return (block_layout){1, 0, 4, 2, false};
+        return (block_layout){1, 0, 4, 2, 0, 0, 0};
     case TYPE_Q4_1:
-        return (block_layout){2, 0, 4, 4, false};
+        return (block_layout){2, 0, 4, 4, 0, 0, 0};
     case TYPE_Q5_0:
-        return (block_layout){1, 0, 5, 2, true};
+        return (block_layout){1, 0, 5, 2, 5, 1, 0};
     case TYPE_Q5_1:
-        return (block_layout){2, 0, 5, 4, true};
+        return (block_layout){2, 0, 5, 4, 5, 1, 0};
     case TYPE_Q8_0:
-        return (block_layout){1, 0, 8, 2, false};
+        return (block_layout){1, 0, 8, 2, 0, 0, 0};
     case TYPE_Q4_K:
-        return (block_layout){2, 0, 35, 4, false};
+        return (block_layout){2, 0, 35, 4, 0, 0, 0};
     case TYPE_Q5_K:
-        return (block_layout){2, 0, 43, 4, false};
+        return (block_layout){2, 0, 43, 4, 5, 8, 3};
     case TYPE_Q6_K:
-        return (block_layout){1, 208, 52, 0, false};
+        return (block_layout){1, 208, 52, 0, 6, 16, 0};
     default:
         return (block_layout){.factors = 1};
     }
 }
+
+/* Files split five-bit and six-bit weights over two places, which is slow to undo. Here the weights that share a scale
+ * form a bundle instead: 8 quads (of four columns, a byte each) in 5 words, or 4 quads in 3 words. The first quads are
+ * the low bits of the words' bytes. Each further quad is the XOR of some shifted words, masked once at the end: the
+ * spare top bits are chosen so that everything else that the shifts drag in cancels. */
+ALWAYS_INLINE size_t bundle_words(size_t bits)
+{
+    return bits == 5 ? 5 : 3;
+}
+
+ALWAYS_INLINE size_t bundle_quads(size_t bits)
+{
+    return bits == 5 ? 8 : 4;
+}
+
+typedef struct {
+    uint8_t shift; /* 0 if the word takes no part */
+    uint8_t owned; /* the bits of the quad that this word's spare bits decide */
+} bundle_term;
+
+ALWAYS_INLINE bundle_term bundle_term_of(size_t bits, size_t quad, size_t word)
+{
+    static const bundle_term sixes[] = {{6, 0x03}, {4, 0x0c}, {2, 0x30}};
+    static const bundle_term fives[][5] = {
+        {[0] = {5, 0x07}, [3] = {2, 0x18}},
+        {[1] = {5, 0x07}, [4] = {2, 0x18}},
+        {[2] = {5, 0x07}, [3] = {4, 0x08}, [4] = {3, 0x10}},
+    };
+    return bits == 5 ? fives[quad - 5][word] : sixes[word];
+}
+
+/* Defines `name`, which gets a quad from a bundle's words, each a `vector` of uint32_t. */
+#define DEFINE_BUNDLE_QUAD(name, vector)                                         \
+    ALWAYS_INLINE vector name(size_t bits, const vector bundle[], size_t quad)   \
+    {                                                                            \
+        vector mixed = quad < bundle_words(bits) ? bundle[quad] : (vector){0};   \
+        UNROLLED (word, quad < bundle_words(bits) ? 0 : bundle_words(bits)) {    \
+            if (bundle_term_of(bits, quad, word).shift)                          \
+                mixed ^= bundle[word] >> bundle_term_of(bits, quad, word).shift; \
+        }                                                                        \
+        return mixed & EACH_BYTE((1U << bits) - 1);                              \
+    }
+
+#define EACH_BYTE(byte) (0x01010101U * (byte))
 
 /* Of 32 interleaved blocks. */
 ALWAYS_INLINE size_t interleaved_bytes(weight_type type)

@@ -47,10 +47,11 @@ static void multiply_panels(const cpu *c, const product *job, const panel *panel
     const input_kind kind = input_kind_of(panels->matrix->source->type);
     const product_kernels *first = &c->kernels->products[panels->matrix->source->type];
     const size_t width = panels->matrix->source->shape[0], token_bytes = input_bytes(kind);
-    const size_t tiles = DIVIDE_UP(job->tokens, first->tile_tokens);
     const bool expand = job->tokens > first->few_tokens;
+    const size_t tiles = DIVIDE_UP(job->tokens, expand ? first->expanded_tokens : first->tile_tokens);
     /* Tiles are as even as can be, unless that would keep them from the expanded weights. */
-    const size_t size = expand ? first->tile_tokens : job->tokens / tiles, larger = expand ? 0 : job->tokens % tiles;
+    const size_t size = expand ? first->expanded_tokens : job->tokens / tiles,
+                 larger = expand ? 0 : job->tokens % tiles;
 
     const product_kernels *kernels[TASK_PANELS];
     tile work[TASK_PANELS];
@@ -63,7 +64,7 @@ static void multiply_panels(const cpu *c, const product *job, const panel *panel
             .weights = matrix_panel(panels[i].matrix, job->expert, panels[i].index),
             .unpacked = panels[i].unpacked,
             .prefetch_bytes = ROUND_UP(DIVIDE_UP(chunk_bytes[i], tiles), 32),
-            .input_stride = CHUNK_COLUMNS,
+            .input_stride = FLOAT_INPUT_STRIDE,
             .sum_stride = PANEL_ROWS,
         };
         memset(panels[i].sums, 0, job->tokens * PANEL_ROWS * sizeof(float));

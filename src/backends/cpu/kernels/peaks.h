@@ -21,12 +21,11 @@ static double multiply_integers(size_t rounds)
     ints sums[PEAK_CHAINS] = {0}, weights = all_ints(1);
     for (size_t round = 0; round < rounds; round++) {
         UNROLLED (i, PEAK_CHAINS) {
-            IN_REGISTER(weights);
-            sums[i] = dot_quads(sums[i], weights, weights);
+            IN_REGISTER(weights); /* so that no product is shared */
+            add_products(&sums[i], &weights, weights, 1, false);
             IN_REGISTER(sums[i]);
         }
     }
-    IN_MEMORY(sums);
     return 2.0 * VECTOR_BYTES * PEAK_CHAINS * (double)rounds;
 }
 
@@ -35,11 +34,10 @@ static double multiply_floats(size_t rounds)
     floats sums[PEAK_CHAINS] = {0}, weights = all_floats(1);
     for (size_t round = 0; round < rounds; round++) {
         UNROLLED (i, PEAK_CHAINS) {
-            IN_REGISTER(weights);
+            IN_REGISTER(weights); /* so that no product is shared */
             sums[i] = float_multiply_add(weights, weights, sums[i]);
             IN_REGISTER(sums[i]);
         }
     }
-    IN_MEMORY(sums);
     return 2.0 * LANES * PEAK_CHAINS * (double)rounds;
 }

@@ -9,10 +9,26 @@ ALWAYS_INLINE floats load_weights(weight_type type, const char *column, size_t v
     return type == TYPE_F16 ? load_fp16(halves) : load_bf16(halves);
 }
 
+ALWAYS_INLINE void add_column(tile_shape shape, const tile *job, const char *column, size_t index,
+                              floats sums[][PANEL_VECTORS])
+{
+    floats weights[PANEL_VECTORS];
+    UNROLLED (v, shape.vectors)
+        weights[v] = load_weights(shape.type, column, v);
+    UNROLLED (t, shape.tokens) {
+        const floats x = all_floats(((const float *)job->inputs)[t * job->input_stride + index]);
+        UNROLLED (v, shape.vectors) {
+            sums[t][v] = float_multiply_add(weights[v], x, sums[t][v]);
+            IN_REGISTER(sums[t][v]);
+        }
+    }
+}
+
 ALWAYS_INLINE void multiply_float(weight_type type, size_t tokens, const tile *shared_job)
 {
+    enum { COLUMNS_AT_ONCE = 4 };
     const tile job = *shared_job; /* a copy, which stores through its pointers cannot change */
-    const size_t vectors = 2 * tokens <= FLOAT_TILE_TOKENS ? MAX_TILE_VECTORS : TILE_VECTORS;
+    const size_t vectors = tile_vectors(tokens, 2);
     const tile_shape shape = {type, false, tokens, vectors};
     const size_t passes = PANEL_VECTORS / vectors, column_bytes = interleaved_bytes(type);
     const size_t prefetch_step = DIVIDE_UP(job.prefetch_bytes, passes * job.columns);
@@ -20,23 +36,20 @@ ALWAYS_INLINE void multiply_float(weight_type type, size_t tokens, const tile *s
 
     for (size_t first_vector = 0; first_vector < PANEL_VECTORS; first_vector += vectors) {
         float *out = job.sums + first_vector * LANES;
-        floats sums[FLOAT_TILE_TOKENS][MAX_TILE_VECTORS];
-        EACH_SUM(shape)
-        sums[t][v] = job.overwrite ? (floats){0} : load_floats(out + t * job.sum_stride + v * LANES);
-        const char *column = job.weights;
-        for (size_t c = 0; c < job.columns; c++, column += column_bytes, prefetch += prefetch_step) {
-            UNROLLED (line, DIVIDE_UP(column_bytes / passes, CACHE_LINE_BYTES))
+        floats sums[FLOAT_TILE_TOKENS][PANEL_VECTORS];
+        EACH_SUM (shape)
+            sums[t][v] = job.overwrite ? (floats){0} : load_floats(out + t * job.sum_stride + v * LANES);
+        const char *column = job.weights + first_vector * column_bytes / PANEL_VECTORS;
+        size_t c = 0;
+        for (; c + COLUMNS_AT_ONCE <= job.columns; c += COLUMNS_AT_ONCE, prefetch += COLUMNS_AT_ONCE * prefetch_step) {
+            UNROLLED (line, DIVIDE_UP(COLUMNS_AT_ONCE * column_bytes / passes, CACHE_LINE_BYTES))
                 PREFETCH(prefetch + line * CACHE_LINE_BYTES);
-            floats weights[MAX_TILE_VECTORS];
-            UNROLLED (v, vectors)
-                weights[v] = load_weights(type, column, first_vector + v);
-            UNROLLED (t, tokens) {
-                const floats x = all_floats(((const float *)job.inputs)[t * job.input_stride + c]);
-                UNROLLED (v, vectors)
-                    sums[t][v] = float_multiply_add(weights[v], x, sums[t][v]);
-            }
+            UNROLLED (i, COLUMNS_AT_ONCE)
+                add_column(shape, &job, column + (c + i) * column_bytes, c + i, sums);
         }
-        EACH_SUM(shape)
-        store_floats(out + t * job.sum_stride + v * LANES, sums[t][v]);
+        for (; c < job.columns; c++)
+            add_column(shape, &job, column + c * column_bytes, c, sums);
+        EACH_SUM (shape)
+            store_floats(out + t * job.sum_stride + v * LANES, sums[t][v]);
     }
 }

@@ -2,7 +2,12 @@
  * parameters but the job are constants where it is instantiated. */
 #pragma once
 
-enum { MAX_TILE_VECTORS = MIN_OF(2 * TILE_VECTORS, PANEL_VECTORS) };
+/* As many of a panel's vectors as fit the registers, with a sum for each token and `spare` left over. */
+ALWAYS_INLINE size_t tile_vectors(size_t tokens, size_t spare)
+{
+    const size_t fitting = (REGISTERS - spare) / (tokens + 1);
+    return MIN_OF(fitting >= 8 ? 8 : fitting >= 4 ? 4 : fitting >= 2 ? 2 : 1, PANEL_VECTORS);
+}
 
 typedef struct {
     weight_type type;
@@ -24,14 +29,39 @@ ALWAYS_INLINE const inputs_scale_256 *k_inputs(const char *inputs, size_t token)
     return (const inputs_scale_256 *)inputs + token;
 }
 
+ALWAYS_INLINE bool starts_from_zero(weight_type type)
+{
+    return type == TYPE_Q4_K || type == TYPE_Q5_K || type == TYPE_Q4_1 || (type == TYPE_Q8_0 && !Q8_BIASED);
+}
+
 ALWAYS_INLINE ints starting_sum(weight_type type, const char *inputs, size_t token, size_t group)
 {
+    if (starts_from_zero(type))
+        return all_ints(0);
     if (type == TYPE_Q6_K)
         return broadcast_word(&k_inputs(inputs, token)->start[group]);
-    if (input_kind_of(type) == INPUT_SCALE_256 || type == TYPE_Q4_1 || (type == TYPE_Q8_0 && !Q8_BIASED))
-        return all_ints(0);
     const size_t bias = type == TYPE_Q4_0 ? BIAS_8 : type == TYPE_Q8_0 ? BIAS_128 : BIAS_16;
     return broadcast_word(&small_inputs(inputs, token)->start[bias][group]);
+}
+
+/* Totals are touched once for each group. If they do not fit the registers beside the sums, it must be they that stay
+ * in memory, and left to itself a compiler chooses badly. */
+ALWAYS_INLINE bool totals_fit_registers(tile_shape shape)
+{
+    return (2 * shape.tokens + 1) * shape.vectors + 4 <= REGISTERS;
+}
+
+ALWAYS_INLINE ints get_total(tile_shape shape, const ints *total)
+{
+    return totals_fit_registers(shape) ? *total : *(const volatile ints *)total;
+}
+
+ALWAYS_INLINE void set_total(tile_shape shape, ints *total, ints value)
+{
+    if (totals_fit_registers(shape))
+        *total = value;
+    else
+        *(volatile ints *)total = value;
 }
 
 /* A narrow sum holds 16 products of Q4_K, or of the centred Q5_0 and Q5_1, but only 8 of Q5_K. */
@@ -40,65 +70,74 @@ ALWAYS_INLINE size_t sum_quads(weight_type type)
     return SUMS_ARE_NARROW && type == TYPE_Q5_K ? 4 : group_quads(type);
 }
 
-/* Adds one group's products to `totals`, which hold scaled_total for the K types and floats for the others. */
-ALWAYS_INLINE void multiply_group(tile_shape shape, const tile *job, size_t first_vector, size_t round, size_t turn,
-                                  ints totals[][MAX_TILE_VECTORS])
+/* Sums the products of sum_quads(type) quads of a group, from its quad `first` on. */
+ALWAYS_INLINE void sum_products(tile_shape shape, const tile *job, size_t first_vector, size_t round, size_t turn,
+                                size_t first, ints sums[][PANEL_VECTORS])
 {
     const weight_type type = shape.type;
     const unpacked_chunk *chunk = job->unpacked;
-    const size_t group = group_index(type, round, turn), first_quad = group * group_quads(type);
-    const char *inputs = job->inputs;
-    UNROLLED (part, group_quads(type) / sum_quads(type)) {
-        ints sums[TILE_TOKENS][MAX_TILE_VECTORS];
-        UNROLLED (i, sum_quads(type)) {
-            const size_t quad = part * sum_quads(type) + i;
-            ints weights[MAX_TILE_VECTORS];
-            UNROLLED (v, shape.vectors) {
-                weights[v] = shape.expanded ? chunk->quads[first_quad + quad][first_vector + v]
-                                            : unpack_quad(type, job->weights, round, turn, quad, first_vector + v);
-                IN_REGISTER(weights[v]);
-            }
-            UNROLLED (t, shape.tokens) {
-                const ints x = broadcast_word(inputs + t * input_bytes(input_kind_of(type)) + 4 * (first_quad + quad));
-                UNROLLED (v, shape.vectors) {
-                    const ints before = i == 0 ? starting_sum(type, inputs, t, group) : sums[t][v];
-                    sums[t][v] = type == TYPE_Q8_0 ? dot_q8(before, weights[v], x) : dot_quads(before, weights[v], x);
-                    IN_REGISTER(sums[t][v]);
-                }
-            }
-        }
-        EACH_SUM(shape)
-        {
-            if (input_kind_of(type) == INPUT_SCALE_256) {
-                totals[t][v] =
-                    (ints)add_scaled((scaled_total)totals[t][v], sums[t][v], chunk->k.scale[group][first_vector + v]);
-                continue;
-            }
-            const inputs_scale_32 *in = small_inputs(inputs, t);
-            const floats sum = to_floats(type == TYPE_Q8_0 ? sums[t][v] : sum_value(sums[t][v]));
-            floats total = float_multiply_add(sum, chunk->small.scale[group][first_vector + v] * in->scale[group],
-                                              (floats)totals[t][v]);
-            if (has_minimums(type))
-                total = float_multiply_add(chunk->small.offset[group][first_vector + v],
-                                           all_floats(in->scaled_sum[group]), total);
-            totals[t][v] = (ints)total;
+    const size_t group = round * round_groups(type) + turn;
+    UNROLLED (i, sum_quads(type)) {
+        const size_t quad = group * group_quads(type) + first + i;
+        ints weights[PANEL_VECTORS];
+        if (!shape.expanded && !totals_fit_registers(shape))
+            FORGET_LOADS();
+        UNROLLED (v, shape.vectors)
+            weights[v] = shape.expanded ? chunk->quads[quad][first_vector + v]
+                                        : unpack_quad(type, job->weights, round, turn, first + i, first_vector + v);
+        UNROLLED (t, shape.tokens) {
+            UNROLLED (v, i == 0 ? shape.vectors : 0)
+                sums[t][v] = starting_sum(type, job->inputs, t, group);
+            const ints x = broadcast_word(job->inputs + t * input_bytes(input_kind_of(type)) + 4 * quad);
+            if (type != TYPE_Q8_0)
+                add_products(sums[t], weights, x, shape.vectors, i == 0 && starts_from_zero(type));
+            UNROLLED (v, type == TYPE_Q8_0 ? shape.vectors : 0)
+                sums[t][v] = dot_q8(sums[t][v], weights[v], x);
         }
     }
 }
 
-ALWAYS_INLINE void add_totals(tile_shape shape, const tile *job, size_t first_vector, ints totals[][MAX_TILE_VECTORS])
+/* A total holds a scaled_total for the K types, and floats for the others. */
+ALWAYS_INLINE ints add_group(weight_type type, const tile *job, size_t token, size_t vector, size_t group, ints sum,
+                             ints total)
 {
     const unpacked_chunk *chunk = job->unpacked;
-    EACH_SUM(shape)
-    {
+    if (input_kind_of(type) == INPUT_SCALE_256)
+        return (ints)add_scaled((scaled_total)total, sum, chunk->k.scale[group][vector]);
+    const inputs_scale_32 *in = small_inputs(job->inputs, token);
+    const floats scaled = float_multiply_add(to_floats(type == TYPE_Q8_0 ? sum : sum_value(sum)),
+                                             chunk->small.scale[group][vector] * in->scale[group], (floats)total);
+    if (!has_minimums(type))
+        return (ints)scaled;
+    return (ints)float_multiply_add(chunk->small.offset[group][vector], all_floats(in->scaled_sum[group]), scaled);
+}
+
+ALWAYS_INLINE void multiply_group(tile_shape shape, const tile *job, size_t first_vector, size_t round, size_t turn,
+                                  ints totals[][PANEL_VECTORS])
+{
+    const size_t group = round * round_groups(shape.type) + turn;
+    UNROLLED (part, group_quads(shape.type) / sum_quads(shape.type)) {
+        ints sums[MAX_TILE_TOKENS][PANEL_VECTORS];
+        sum_products(shape, job, first_vector, round, turn, part * sum_quads(shape.type), sums);
+        EACH_SUM (shape)
+            set_total(
+                shape, &totals[t][v],
+                add_group(shape.type, job, t, first_vector + v, group, sums[t][v], get_total(shape, &totals[t][v])));
+    }
+}
+
+ALWAYS_INLINE void add_totals(tile_shape shape, const tile *job, size_t first_vector, ints totals[][PANEL_VECTORS])
+{
+    const unpacked_chunk *chunk = job->unpacked;
+    EACH_SUM (shape) {
         const size_t vector = first_vector + v;
         float *out = job->sums + t * PANEL_ROWS + vector * LANES;
         if (input_kind_of(shape.type) == INPUT_SCALE_32) {
-            store_floats(out, load_floats(out) + (floats)totals[t][v]);
+            store_floats(out, load_floats(out) + (floats)get_total(shape, &totals[t][v]));
             continue;
         }
         const inputs_scale_256 *in = k_inputs(job->inputs, t);
-        floats total = total_value((scaled_total)totals[t][v]) * chunk->k.d[vector];
+        floats total = total_value((scaled_total)get_total(shape, &totals[t][v])) * chunk->k.d[vector];
         if (has_minimums(shape.type)) { /* they are a small product of their own, with the sums of the groups */
             ints minimums = all_ints(0);
             UNROLLED (i, 4)
@@ -112,32 +151,31 @@ ALWAYS_INLINE void add_totals(tile_shape shape, const tile *job, size_t first_ve
 ALWAYS_INLINE void multiply_quantized(weight_type type, bool expanded, size_t tokens, const tile *shared_job)
 {
     const tile job = *shared_job; /* a copy, which stores through its pointers cannot change */
-    const tile_shape shape = {type, expanded, tokens, 2 * tokens <= TILE_TOKENS ? MAX_TILE_VECTORS : TILE_VECTORS};
+    const tile_shape shape = {type, expanded, tokens, tile_vectors(tokens, expanded ? 2 : 4)};
     const size_t passes = PANEL_VECTORS / shape.vectors, rounds = round_count(type, job.columns);
     const size_t full_groups = passes * CHUNK_QUADS / group_quads(type);
     const size_t prefetch_step = job.prefetch_bytes / full_groups;
+    const size_t chunk_bytes = interleaved_bytes(type) * (input_kind_of(type) == INPUT_SCALE_32 ? 8 : 1);
+    const size_t fewest_tiles = expanded ? DIVIDE_UP(FEW_TOKENS + 1, tokens) : 1;
+    const size_t prefetch_lines = DIVIDE_UP(chunk_bytes, fewest_tiles * full_groups * CACHE_LINE_BYTES);
     const size_t input_share = tokens * input_bytes(input_kind_of(type)) / full_groups;
     const char *prefetch = job.prefetch, *later_inputs = job.inputs + 2 * full_groups * input_share;
 
     for (size_t first_vector = 0; first_vector < PANEL_VECTORS; first_vector += shape.vectors) {
-        ints totals[TILE_TOKENS][MAX_TILE_VECTORS];
-        EACH_SUM(shape)
-        totals[t][v] = all_ints(0);
+        ints totals[MAX_TILE_TOKENS][PANEL_VECTORS];
+        EACH_SUM (shape)
+            set_total(shape, &totals[t][v], all_ints(0));
         for (size_t round = 0; round < rounds; round++) {
             UNROLLED (turn, round_groups(type)) {
-                const char *line = prefetch;
+                UNROLLED (i, prefetch_lines)
+                    PREFETCH(prefetch + i * CACHE_LINE_BYTES);
                 prefetch += prefetch_step;
-                do
-                    PREFETCH(line);
-                while ((line += CACHE_LINE_BYTES) < prefetch);
                 if (expanded) {
                     UNROLLED (i, DIVIDE_UP(input_share, CACHE_LINE_BYTES))
                         PREFETCH(later_inputs + i * CACHE_LINE_BYTES);
                     later_inputs += input_share;
                 }
                 multiply_group(shape, &job, first_vector, round, turn, totals);
-                if (!TOTALS_FIT_REGISTERS && tokens * shape.vectors > 4)
-                    IN_MEMORY(totals);
             }
         }
         add_totals(shape, &job, first_vector, totals);

@@ -1,5 +1,5 @@
-/* For tiers whose dot_quads adds into 32 bits. A group's scale is applied in floating point, on pipes that the integer
- * products leave idle. */
+/* For tiers with dot_quads, which adds the products of four small unsigned bytes and four signed ones into 32 bits. A
+ * group's scale is applied in floating point, on pipes that the integer products leave idle. */
 #pragma once
 
 typedef floats group_scale;
@@ -11,6 +11,12 @@ enum { SUMS_ARE_NARROW = false };
 ALWAYS_INLINE int32_t sum_from_parts(int32_t front, int32_t back)
 {
     return front + back;
+}
+
+ALWAYS_INLINE void add_products(ints *sums, const ints *weights, ints x, size_t vectors, bool from_zero)
+{
+    UNROLLED (v, vectors)
+        sums[v] = dot_quads(from_zero ? all_ints(0) : sums[v], weights[v], x);
 }
 
 ALWAYS_INLINE ints sum_value(ints sum)

@@ -24,13 +24,13 @@
 #define PACKED_KERNEL(type, name, tokens)                                                  \
     static void multiply_##name##_##tokens(const tile *job)                                \
     {                                                                                      \
-        if ((tokens) <= TILE_TOKENS)                                                       \
-            multiply_quantized(type, false, MIN_OF(tokens, TILE_TOKENS), job);             \
+        if ((tokens) <= PACKED_TOKENS)                                                     \
+            multiply_quantized(type, false, MIN_OF(tokens, PACKED_TOKENS), job);           \
     }
 #define FLOAT_KERNELS(type, name) EACH_TOKEN_COUNT(FLOAT_KERNEL, type, name)
 #define QUANTIZED_KERNELS(type, name)                                                      \
     EACH_TOKEN_COUNT(PACKED_KERNEL, type, name)                                            \
-    static void multiply_##name##_expanded(const tile *job) { multiply_quantized(type, true, TILE_TOKENS, job); } \
+    static void multiply_##name##_expanded(const tile *job) { multiply_quantized(type, true, EXPANDED_TOKENS, job); } \
     static void unpack_##name(const tile *job) { unpack_scales(type, job); }               \
     static void expand_##name(const tile *job) { expand_weights(type, job); }
 
@@ -38,10 +38,10 @@ EACH_FLOAT_TYPE(FLOAT_KERNELS)
 EACH_QUANTIZED_TYPE(QUANTIZED_KERNELS)
 
 #define KERNEL_NAME(type, name, tokens) multiply_##name##_##tokens,
-#define FLOAT_ROW(type, name) [type] = {FLOAT_TILE_TOKENS, {EACH_TOKEN_COUNT(KERNEL_NAME, type, name)}, NULL, NULL, NULL, SIZE_MAX},
+#define FLOAT_ROW(type, name) [type] = {FLOAT_TILE_TOKENS, {EACH_TOKEN_COUNT(KERNEL_NAME, type, name)}, NULL, NULL, NULL, 0, SIZE_MAX},
 #define QUANTIZED_ROW(type, name)                                                          \
-    [type] = {TILE_TOKENS, {EACH_TOKEN_COUNT(KERNEL_NAME, type, name)},                    \
-              unpack_##name, expand_##name, multiply_##name##_expanded, FEW_TOKENS},
+    [type] = {PACKED_TOKENS, {EACH_TOKEN_COUNT(KERNEL_NAME, type, name)},                    \
+              unpack_##name, expand_##name, multiply_##name##_expanded, EXPANDED_TOKENS, FEW_TOKENS},
 
 const cpu_kernels TIER_TABLE = {
     .products = {EACH_FLOAT_TYPE(FLOAT_ROW) EACH_QUANTIZED_TYPE(QUANTIZED_ROW)},

@@ -40,48 +40,40 @@ ALWAYS_INLINE floats load_factor(const char *block, size_t factor, size_t vector
     return load_fp16((const uint16_t *)(block + factor * FACTORS_BYTES) + vector * LANES);
 }
 
-/* Groups are visited in rounds of those that share their bytes, so that within a round all shifts are constants. */
+/* Groups that share their bytes are taken together in a round, so that all shifts are constants. */
 ALWAYS_INLINE size_t round_groups(weight_type type)
 {
-    return type == TYPE_Q6_K ? 4 : input_kind_of(type) == INPUT_SCALE_256 ? 2 : 1;
+    return type == TYPE_Q4_K ? 2 : 1;
 }
 
 ALWAYS_INLINE size_t round_count(weight_type type, size_t columns)
 {
-    return input_kind_of(type) == INPUT_SCALE_256 ? 4 : columns / 32;
+    return (input_kind_of(type) == INPUT_SCALE_256 ? CHUNK_COLUMNS : columns) /
+           (4 * group_quads(type) * round_groups(type));
 }
 
-ALWAYS_INLINE size_t group_index(weight_type type, size_t round, size_t turn)
-{
-    return type == TYPE_Q6_K ? round / 2 * 8 + turn * 2 + round % 2 : round * round_groups(type) + turn;
-}
+DEFINE_BUNDLE_QUAD(bundle_quad, words)
 
-/* Quad `quad` of the group that has its turn in a round. The bit layouts are those in weights/types.h. */
+/* Quad `quad` of the group that has its turn in a round. */
 ALWAYS_INLINE ints unpack_quad(weight_type type, const char *chunk, size_t round, size_t turn, size_t quad,
                                size_t vector)
 {
-    const char *block = chunk + (input_kind_of(type) == INPUT_SCALE_32 ? round * interleaved_bytes(type) : 0);
-    switch (type) {
-    case TYPE_Q4_0:
-    case TYPE_Q4_1:
-        return byte_field(load_line(type, block, quad % 4, vector), quad / 4 * 4, 4, 0);
-    case TYPE_Q5_0:
-    case TYPE_Q5_1:
-        return byte_field(load_line(type, block, 1 + quad % 4, vector), quad / 4 * 4, 4, 0) |
-               byte_field(load_line(type, block, 0, vector), quad, 1, 4);
-    case TYPE_Q4_K:
+    const block_layout layout = block_layout_of(type);
+    const bool is_small = input_kind_of(type) == INPUT_SCALE_32;
+    const char *block = chunk + (is_small ? round * interleaved_bytes(type) : 0);
+    if (layout.bundles > 0) {
+        const size_t size = bundle_words(layout.bundle_bits);
+        words bundle[5];
+        UNROLLED (i, size)
+            bundle[i] =
+                (words)load_line(type, block, layout.first_bundle_word + (is_small ? 0 : round * size) + i, vector);
+        return (ints)bundle_quad(layout.bundle_bits, bundle, quad);
+    }
+    if (type == TYPE_Q8_0)
+        return load_line(type, block, quad, vector) ^ (Q8_BIASED ? (int32_t)EACH_BYTE(0x80) : 0);
+    if (type == TYPE_Q4_K)
         return byte_field(load_line(type, block, 3 + 8 * round + quad, vector), 4 * turn, 4, 0);
-    case TYPE_Q5_K:
-        return byte_field(load_line(type, block, 11 + 8 * round + quad, vector), 4 * turn, 4, 0) |
-               byte_field((ints)((words)load_line(type, block, 3 + quad, vector) >> 2 * round), turn, 1, 4);
-    case TYPE_Q6_K: {
-        const size_t half = round / 2, word = round % 2 * 4 + quad;
-        return byte_field(load_line(type, block, 16 * half + turn % 2 * 8 + word, vector), turn / 2 * 4, 4, 0) |
-               byte_field(load_line(type, block, 32 + 8 * half + word, vector), 2 * turn, 2, 4);
-    }
-    default:
-        return load_line(type, block, quad, vector) ^ (Q8_BIASED ? (int32_t)0x80808080 : 0);
-    }
+    return byte_field(load_line(type, block, quad % 4, vector), quad / 4 * 4, 4, 0);
 }
 
 ALWAYS_INLINE void unpack_k_scales(weight_type type, const char *chunk, size_t v, unpacked_chunk *out)
@@ -134,7 +126,7 @@ ALWAYS_INLINE void expand_weights(weight_type type, const tile *job)
         for (size_t v = 0; v < PANEL_VECTORS; v++) {
             UNROLLED (turn, round_groups(type))
                 UNROLLED (quad, group_quads(type))
-                    out->quads[group_index(type, round, turn) * group_quads(type) + quad][v] =
+                    out->quads[(round * round_groups(type) + turn) * group_quads(type) + quad][v] =
                         unpack_quad(type, chunk, round, turn, quad, v);
         }
     }

@@ -2,11 +2,11 @@
  *
  * A tier defines LANES, includes this, and then supplies:
  *   float_multiply_add, float_max, float_min, largest_lane, lane_sum, load_fp16, store_fp16, load_bf16, store_int8
- *   dot_pairs          adds products of int16 pairs to each lane
- *   dot_quads          adds products of four small unsigned bytes and four signed ones to a sum
- *   dot_q8, Q8_BIASED  the same for Q8_0, into 32 bits; whether its weights must be made unsigned first
- *   IN_REGISTER        keeps a running sum where it is
- *   the tile sizes, and sums_narrow.h or sums_wide.h, according to what dot_quads adds into. */
+ *   dot_pairs          adds the products of int16 pairs to each lane
+ *   dot_q8, Q8_BIASED  adds the products of four Q8_0 weights and inputs; whether the weights must be made unsigned
+ *   IN_REGISTER        makes a vector opaque to the optimiser
+ *   REGISTERS and the tile sizes
+ *   what sums_narrow.h or sums_wide.h needs, and then that file and table.h. */
 #pragma once
 
 #include "backends/cpu/kernels.h"
@@ -20,8 +20,8 @@ typedef float floats __attribute__((vector_size(4 * LANES)));
 
 enum { VECTOR_BYTES = 4 * LANES, PANEL_VECTORS = PANEL_ROWS / LANES };
 
-/* Makes the compiler keep an array in memory here, rather than spill something more urgent to keep it in registers. */
-#define IN_MEMORY(array) __asm__ volatile("" : : "r"(array) : "memory")
+/* Makes the compiler load again what it needs later, rather than hold it in registers and spill the running sums. */
+#define FORGET_LOADS() __asm__ volatile("" : : : "memory")
 
 /* Adding this to a float below 2^22 rounds it to a whole number, which is then in the low bits. */
 #define ROUNDING_MAGIC 0x1.8p23F
@@ -71,7 +71,7 @@ ALWAYS_INLINE floats to_floats(ints numbers)
 ALWAYS_INLINE ints byte_field(ints bytes, size_t from, size_t width, size_t to)
 {
     const words moved = from >= to ? (words)bytes >> (from - to) : (words)bytes << (to - from);
-    return (ints)(moved & (0x01010101U * (((1U << width) - 1) << to)));
+    return (ints)(moved & EACH_BYTE(((1U << width) - 1) << to));
 }
 
 /* Byte `index` of each lane, with its sign. */

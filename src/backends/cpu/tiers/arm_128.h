@@ -8,8 +8,8 @@
 
 #define IN_REGISTER(vector) __asm__ volatile("" : "+w"(vector))
 
-enum { TILE_VECTORS = 4, TILE_TOKENS = 4, FLOAT_TILE_TOKENS = 5, FEW_TOKENS = 8 };
-enum { TOTALS_FIT_REGISTERS = false, Q8_BIASED = false };
+enum { PACKED_TOKENS = 4, EXPANDED_TOKENS = 4, FLOAT_TILE_TOKENS = 5, FEW_TOKENS = 8 };
+enum { REGISTERS = 32, Q8_BIASED = false };
 
 ALWAYS_INLINE floats float_multiply_add(floats a, floats b, floats sum)
 {

@@ -1,24 +1,35 @@
 /* Haswell, Zen 1 and later. */
 #include "backends/cpu/tiers/x86_256.h"
 
-enum { TILE_TOKENS = 4, FEW_TOKENS = 8, Q8_BIASED = false };
+enum { PACKED_TOKENS = 5, EXPANDED_TOKENS = 4, FEW_TOKENS = 10, Q8_BIASED = false };
 
 ALWAYS_INLINE ints dot_pairs(ints sum, ints a, ints b)
 {
     return sum + (ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
-ALWAYS_INLINE ints dot_quads(ints sum, ints weights, ints x)
+/* The inner loop's instructions are assembly because GCC otherwise regroups the additions, which takes more registers
+ * than there are, and copies a sum each time it is seen as another type. */
+ALWAYS_INLINE ints multiply_quads(ints weights, ints x)
 {
-    return (ints)((unsigned_shorts)sum + (unsigned_shorts)_mm256_maddubs_epi16((__m256i)weights, (__m256i)x));
+    ints pairs;
+    __asm__ volatile("vpmaddubsw %2, %1, %0" : "=x"(pairs) : "x"(weights), "x"(x));
+    return pairs;
+}
+
+ALWAYS_INLINE ints add_shorts(ints sum, ints pairs)
+{
+    __asm__ volatile("vpaddw %1, %0, %0" : "+x"(sum) : "x"(pairs));
+    return sum;
 }
 
 /* Biased weights would saturate a pair's sum, so their signs move to the inputs. */
 ALWAYS_INLINE ints dot_q8(ints sum, ints weights, ints x)
 {
-    const __m256i pairs =
-        _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)weights), _mm256_sign_epi8((__m256i)x, (__m256i)weights));
-    return dot_pairs(sum, (ints)pairs, all_ints(0x00010001));
+    const ints pairs =
+        multiply_quads((ints)_mm256_abs_epi8((__m256i)weights), (ints)_mm256_sign_epi8((__m256i)x, (__m256i)weights));
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sum) : "x"(dot_pairs(all_ints(0), pairs, all_ints(0x00010001))));
+    return sum;
 }
 
 ALWAYS_INLINE ints repeat_byte(ints bytes, size_t index)

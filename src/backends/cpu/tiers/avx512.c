@@ -7,8 +7,8 @@
 #define IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
 
 /* 12 integer sums and 12 float totals. */
-enum { TILE_VECTORS = 2, TILE_TOKENS = 6, FLOAT_TILE_TOKENS = 8, FEW_TOKENS = 24 };
-enum { TOTALS_FIT_REGISTERS = true, Q8_BIASED = true };
+enum { PACKED_TOKENS = 6, EXPANDED_TOKENS = 6, FLOAT_TILE_TOKENS = 8, FEW_TOKENS = 24 };
+enum { REGISTERS = 32, Q8_BIASED = true };
 
 ALWAYS_INLINE floats float_multiply_add(floats a, floats b, floats sum)
 {
@@ -61,9 +61,11 @@ ALWAYS_INLINE ints dot_pairs(ints sum, ints a, ints b)
     return (ints)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 
+/* Assembly, so that the sum stays in its register and a broadcast is loaded once for both vectors. */
 ALWAYS_INLINE ints dot_quads(ints sum, ints weights, ints x)
 {
-    return (ints)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)weights, (__m512i)x);
+    __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(weights), "v"(x));
+    return sum;
 }
 
 #define dot_q8 dot_quads

@@ -4,8 +4,8 @@
 
 #define IN_REGISTER(vector) (void)(vector)
 
-enum { TILE_VECTORS = 2, TILE_TOKENS = 4, FLOAT_TILE_TOKENS = 4, FEW_TOKENS = 4 };
-enum { TOTALS_FIT_REGISTERS = false, Q8_BIASED = false };
+enum { PACKED_TOKENS = 4, EXPANDED_TOKENS = 4, FLOAT_TILE_TOKENS = 4, FEW_TOKENS = 4 };
+enum { REGISTERS = 16, Q8_BIASED = false };
 
 ALWAYS_INLINE floats choose(ints mask, floats where_set, floats otherwise)
 {
@@ -73,16 +73,21 @@ ALWAYS_INLINE ints dot_pairs(ints sum, ints a, ints b)
     return sum + ((ints)((words)a << 16) >> 16) * ((ints)((words)b << 16) >> 16) + (a >> 16) * (b >> 16);
 }
 
-ALWAYS_INLINE ints dot_quads(ints sum, ints weights, ints x)
+ALWAYS_INLINE ints multiply_quads(ints weights, ints x)
 {
     const shorts w = (shorts)weights, y = (shorts)x;
     const shorts even = ((shorts)((unsigned_shorts)w << 8) >> 8) * ((shorts)((unsigned_shorts)y << 8) >> 8);
-    return (ints)((unsigned_shorts)sum + (unsigned_shorts)(even + (w >> 8) * (y >> 8)));
+    return (ints)(even + (w >> 8) * (y >> 8));
+}
+
+ALWAYS_INLINE ints add_shorts(ints sum, ints pairs)
+{
+    return (ints)((unsigned_shorts)sum + (unsigned_shorts)pairs);
 }
 
 ALWAYS_INLINE ints dot_q8(ints sum, ints weights, ints x)
 {
-    return dot_pairs(sum, dot_quads(all_ints(0), weights, x), all_ints(0x00010001));
+    return dot_pairs(sum, multiply_quads(weights, x), all_ints(0x00010001));
 }
 
 ALWAYS_INLINE ints repeat_byte(ints bytes, size_t index)

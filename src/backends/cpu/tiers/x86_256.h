@@ -8,7 +8,7 @@
 
 #define IN_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
 
-enum { TILE_VECTORS = 2, FLOAT_TILE_TOKENS = 6, TOTALS_FIT_REGISTERS = false };
+enum { REGISTERS = 16, FLOAT_TILE_TOKENS = 6 };
 
 ALWAYS_INLINE floats float_multiply_add(floats a, floats b, floats sum)
 {
