@@ -51,17 +51,17 @@ ALWAYS_INLINE bool totals_fit_registers(tile_shape shape)
     return (2 * shape.tokens + 1) * shape.vectors + 4 <= REGISTERS;
 }
 
-ALWAYS_INLINE ints get_total(tile_shape shape, const ints *total)
+ALWAYS_INLINE floats get_total(tile_shape shape, const floats *total)
 {
-    return totals_fit_registers(shape) ? *total : *(const volatile ints *)total;
+    return totals_fit_registers(shape) ? *total : *(const volatile floats *)total;
 }
 
-ALWAYS_INLINE void set_total(tile_shape shape, ints *total, ints value)
+ALWAYS_INLINE void set_total(tile_shape shape, floats *total, floats value)
 {
     if (totals_fit_registers(shape))
         *total = value;
     else
-        *(volatile ints *)total = value;
+        *(volatile floats *)total = value;
 }
 
 /* A narrow sum holds 16 products of Q4_K, or of the centred Q5_0 and Q5_1, but only 8 of Q5_K. */
@@ -98,22 +98,22 @@ ALWAYS_INLINE void sum_products(tile_shape shape, const tile *job, size_t first_
 }
 
 /* A total holds a scaled_total for the K types, and floats for the others. */
-ALWAYS_INLINE ints add_group(weight_type type, const tile *job, size_t token, size_t vector, size_t group, ints sum,
-                             ints total)
+ALWAYS_INLINE floats add_group(weight_type type, const tile *job, size_t token, size_t vector, size_t group, ints sum,
+                               floats total)
 {
     const unpacked_chunk *chunk = job->unpacked;
     if (input_kind_of(type) == INPUT_SCALE_256)
-        return (ints)add_scaled((scaled_total)total, sum, chunk->k.scale[group][vector]);
+        return (floats)add_scaled((scaled_total)total, sum, chunk->k.scale[group][vector]);
     const inputs_scale_32 *in = small_inputs(job->inputs, token);
     const floats scaled = float_multiply_add(to_floats(type == TYPE_Q8_0 ? sum : sum_value(sum)),
-                                             chunk->small.scale[group][vector] * in->scale[group], (floats)total);
+                                             chunk->small.scale[group][vector] * in->scale[group], total);
     if (!has_minimums(type))
-        return (ints)scaled;
-    return (ints)float_multiply_add(chunk->small.offset[group][vector], all_floats(in->scaled_sum[group]), scaled);
+        return scaled;
+    return float_multiply_add(chunk->small.offset[group][vector], all_floats(in->scaled_sum[group]), scaled);
 }
 
 ALWAYS_INLINE void multiply_group(tile_shape shape, const tile *job, size_t first_vector, size_t round, size_t turn,
-                                  ints totals[][PANEL_VECTORS])
+                                  floats totals[][PANEL_VECTORS])
 {
     const size_t group = round * round_groups(shape.type) + turn;
     UNROLLED (part, group_quads(shape.type) / sum_quads(shape.type)) {
@@ -126,14 +126,14 @@ ALWAYS_INLINE void multiply_group(tile_shape shape, const tile *job, size_t firs
     }
 }
 
-ALWAYS_INLINE void add_totals(tile_shape shape, const tile *job, size_t first_vector, ints totals[][PANEL_VECTORS])
+ALWAYS_INLINE void add_totals(tile_shape shape, const tile *job, size_t first_vector, floats totals[][PANEL_VECTORS])
 {
     const unpacked_chunk *chunk = job->unpacked;
     EACH_SUM (shape) {
         const size_t vector = first_vector + v;
         float *out = job->sums + t * PANEL_ROWS + vector * LANES;
         if (input_kind_of(shape.type) == INPUT_SCALE_32) {
-            store_floats(out, load_floats(out) + (floats)get_total(shape, &totals[t][v]));
+            store_floats(out, load_floats(out) + get_total(shape, &totals[t][v]));
             continue;
         }
         const inputs_scale_256 *in = k_inputs(job->inputs, t);
@@ -162,9 +162,9 @@ ALWAYS_INLINE void multiply_quantized(weight_type type, bool expanded, size_t to
     const char *prefetch = job.prefetch, *later_inputs = job.inputs + 2 * full_groups * input_share;
 
     for (size_t first_vector = 0; first_vector < PANEL_VECTORS; first_vector += shape.vectors) {
-        ints totals[MAX_TILE_TOKENS][PANEL_VECTORS];
+        floats totals[MAX_TILE_TOKENS][PANEL_VECTORS];
         EACH_SUM (shape)
-            set_total(shape, &totals[t][v], all_ints(0));
+            set_total(shape, &totals[t][v], all_floats(0));
         for (size_t round = 0; round < rounds; round++) {
             UNROLLED (turn, round_groups(type)) {
                 UNROLLED (i, prefetch_lines)
