@@ -32,11 +32,13 @@ def convert(build: Path, folder: Path, target: Path, mix: str = "") -> Path:
     return target
 
 
-def from_burro(build: Path, model: Path, tokens: Sequence[int], device: str, batch: int = 0) -> Floats:
+def from_burro(
+    build: Path, model: Path, tokens: Sequence[int], device: str, batch: int = 0, threads: int = 0
+) -> Floats:
     with tempfile.TemporaryDirectory() as scratch:
         tokens_path, logits_path = Path(scratch, "tokens"), Path(scratch, "logits")
         np.array(tokens, np.int32).tofile(tokens_path)
-        run_tool(build, "logits", model, device, str(batch), tokens_path, logits_path)
+        run_tool(build, "logits", model, device, str(batch), tokens_path, logits_path, str(threads))
         return np.fromfile(logits_path, np.float32).reshape(len(tokens), -1)
 
 
@@ -57,10 +59,10 @@ def log_softmax(logits: Floats) -> NDArray[np.float64]:
     return np.asarray(shifted - np.log(np.exp(shifted).sum()))
 
 
-def kl_divergence(truth: Floats, other: Floats) -> float:
-    """The mean over tokens, in nats."""
-    total = 0.0
+def kl_divergence(truth: Floats, other: Floats, share: float = 1) -> float:
+    """The mean in nats over the `share` of the tokens that agree best."""
+    each = []
     for truth_row, other_row in zip(truth, other, strict=True):
         expected = log_softmax(truth_row)
-        total += float((np.exp(expected) * (expected - log_softmax(other_row))).sum())
-    return total / len(truth)
+        each.append((np.exp(expected) * (expected - log_softmax(other_row))).sum())
+    return float(np.sort(each)[: round(share * len(each))].mean()) if np.isfinite(each).all() else np.inf

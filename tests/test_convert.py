@@ -15,6 +15,8 @@ import safetensors.torch
 import tiny_models
 import torch
 
+WINDOW = {"use_sliding_window": True, "sliding_window": 100, "layer_types": None}
+
 
 class Checkpoint:
     """A private copy of a tiny model, to be edited."""
@@ -229,8 +231,10 @@ def test_a_window_that_is_switched_off_is_left_out(checkpoint):
         ("llama", {"num_hidden_layers": 1}, "no place for the tensor model.layers.1"),
         ("llama3", {"tie_word_embeddings": False}, "lm_head.weight is missing"),
         ("llama-biases", {"mlp_bias": False}, "no place for the tensor model.layers.0.mlp.down_proj.bias"),
-        ("qwen2-window", {"layer_types": None, "max_window_layers": 1}, "sliding window in only some layers"),
-        ("qwen2-window", {"layer_types": ["sliding_attention", "full_attention"]}, "window in only some layers"),
+        ("qwen2", WINDOW | {"max_window_layers": 0}, "use_sliding_window"),
+        ("qwen3moe", WINDOW, "use_sliding_window"),
+        ("qwen2", WINDOW | {"max_window_layers": 1}, "sliding window in only some layers"),
+        ("qwen3", WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}, "window in only some layers"),
         ("qwen3", {"rope_parameters": tiny_models.LLAMA3_ROPE}, "RoPE scaling llama3"),
         ("qwen3", {"attention_bias": True}, "attention_bias"),
         ("qwen3moe", {"mlp_only_layers": [0]}, "experts in only some layers"),

@@ -47,7 +47,7 @@ LLAMA3_ROPE = {
     "original_max_position_embeddings": 96,
 }
 LINEAR_ROPE = {"rope_type": "linear", "rope_theta": 2000.0, "factor": 4.0}
-WINDOW = {"use_sliding_window": True, "sliding_window": 100, "max_window_layers": 0}
+
 
 # Each is a model_type and its configuration.
 VARIANTS = {
@@ -60,7 +60,6 @@ VARIANTS = {
     "mistral": ("mistral", SIZES | {"sliding_window": None, "head_dim": 32}),
     "mistral-window": ("mistral", SIZES | {"sliding_window": 37}),
     "qwen2": ("qwen2", SIZES | {"hidden_size": 224, "num_attention_heads": 14, "tie_word_embeddings": True}),
-    "qwen2-window": ("qwen2", SIZES | WINDOW),
     "qwen3": ("qwen3", SIZES | {"head_dim": 32}),
     "qwen3moe": ("qwen3_moe", SIZES | EXPERTS | {"head_dim": 32}),
     "qwen3moe-unnormalised": (

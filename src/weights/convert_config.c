@@ -191,7 +191,9 @@ static burro_status read_window(const json_t *json, source_config *config, burro
     if (window >= config->extents[EXTENT_CONTEXT])
         return BURRO_OK;
     config->window = window;
-    return windowed == config->layers ? BURRO_OK : refuse("a sliding window in only some layers", err);
+    if (windowed < config->layers)
+        return refuse("a sliding window in only some layers", err);
+    return config->family->window == WINDOW_ALL_LAYERS ? BURRO_OK : refuse("use_sliding_window set to true", err);
 }
 
 /* Llama 3 slows the long waves by `factor`, leaves the short ones alone, and blends those between. */

@@ -76,7 +76,7 @@ typedef struct {
     bool default_tied, rope;
 } family_scheme;
 
-/* How transformers decides which layers have a sliding window. */
+/* How transformers decides which layers have a sliding window. burro runs only the kind on all layers. */
 typedef enum {
     WINDOW_NEVER,
     WINDOW_ALL_LAYERS,
