@@ -1,0 +1,13 @@
+"""libburro shares a process with other people's code, so it must keep its inner names to itself."""
+
+import re
+import subprocess
+from pathlib import Path
+
+HEADER = Path(__file__).parent.parent / "include" / "burro.h"
+
+
+def test_the_library_exports_the_header_and_nothing_else(release):
+    declared = re.findall(r"^BURRO_API [^(]*\b(burro_\w+)\(", HEADER.read_text(), re.MULTILINE)
+    listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", release / "libburro.so"], text=True)
+    assert sorted(line.split()[-1] for line in listing.splitlines()) == sorted(declared)
