@@ -48,8 +48,12 @@ def test_published_templates(burro):
 
 @pytest.mark.slow
 def test_published_templates_on_long_chats(optimized):
-    chats = [long_chat(5000), long_tool_chat(500, 100)]
-    assert sum(count_agreements(optimized, text, chats, name) for name, text in published_templates().items()) > 120
+    """Some take quadratic time, too long in jinja2, so the longest chat is only checked against the limits."""
+    templates, chats, longest = published_templates(), [long_chat(300), long_tool_chat(500, 100)], long_chat(5000)
+    assert sum(count_agreements(optimized, text, chats, name) for name, text in templates.items()) > 120
+    assert [
+        name for name, text in templates.items() if optimized.render(text, **longest).get("status") == TOO_LARGE
+    ] == []
 
 
 def test_messages_are_prepared_as_in_transformers(burro):

@@ -82,10 +82,11 @@ TEMPLATES = [
 FAILURES = [
     *("{{ " + e + " }}" for e in ["nope.a", "nope + 1", "1 / 0", "'a' + 1", "1 < 'a'", "xs.append(1)", "n | length"]),
     *("{{ " + e + " }}" for e in ["nope | tojson", "xs | select | length", "n | nope", "n[1:]", "1 +", "(1", "'a"]),
-    *("{% " + s + " %}" for s in ["if 1", "endif", "break", "set n.a = 1", "set a, b = xs", "include 'x'", "raw"]),
+    *("{% " + s + " %}" for s in ["if 1", "endif", "break", "set n.a = 1", "set a, b = xs", "include 'x'"]),
     "{% macro m() %}{% endmacro %}{{ m(1) }}",
     "{% for x in n %}{% endfor %}",
     "{# a",
+    "{% raw %}a",
 ]
 
 
@@ -129,7 +130,7 @@ def test_characters(burro, operation):
 
 # In a rule, a capital after $ stands for any rule of that letter. The first rules of each are its leaves.
 GRAMMAR = {
-    "I": "n;0;1;-2;3;$I + $I;$I - $I;($I) * $I;($I) // $I;($I) % $I;($S) | length;($L) | count;($S).find($S);($A) | int",
+    "I": "n;0;1;-2;3;$I + $I;$I - $I;($I) * $I;($I) // $I;($I) % $I;($S) | length;($L)|count;($S).find($S);($A) | int",
     "S": "s;long;'';'ñ';' a B';$S + $S;($A) ~ ($A);($S)[$I:$I];($S)[$I::$I];($S) | trim;($S).title();($L) | join($S);"
     "($S).strip($S);($S) | replace($S, $S, $I);($A) | tojson(indent=$I);($A) | string;($S) | indent($I);($S) * ($I)",
     "L": "xs;words;[];[n];people;[$A, $A];$L + $L;($L)[$I:$I:$I];($S).split($S, $I);($S).rsplit(none, $I);($A) | list;"

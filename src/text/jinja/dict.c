@@ -1,13 +1,14 @@
 #include "text/jinja/dict.h"
 
+#include <assert.h>
+
 #include "text/jinja/render.h"
 
 enum { LARGEST_UNHASHED = 16, SLOTS_PER_ENTRY = 2 };
 
 static void reserve(render *r, dict *map, size_t capacity)
 {
-    value *entries = heap_values(r, 2 * capacity);
-    *map = (dict){.keys = entries, .values = entries + capacity, .capacity = capacity};
+    *map = (dict){.keys = heap_values(r, capacity), .values = heap_values(r, capacity), .capacity = capacity};
     if (capacity > LARGEST_UNHASHED) {
         const size_t size = capacity * SLOTS_PER_ENTRY * sizeof *map->slots;
         map->slots = memset(heap_allocate(r, size), 0, size);
@@ -91,6 +92,7 @@ value *dict_find(render *r, const dict *map, value key)
 
 static void add_entry(render *r, dict *map, value key, value item)
 {
+    assert(map->values && map->count < map->capacity);
     map->keys[map->count] = key;
     map->values[map->count] = item;
     if (map->slots)

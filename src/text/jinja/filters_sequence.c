@@ -24,7 +24,7 @@ static value follow_path(render *r, value item, value path, value fallback)
     do {
         value key = rest.data ? value_string(take_part(r, &rest, ".")) : path;
         int64_t index = 0;
-        if (key.kind == VALUE_STRING && key.size > 0 && number_digit(key.text[0]) < 10 &&
+        if (key.kind == VALUE_STRING && number_digits_size(value_text(key), 10) > 0 &&
             number_read_integer(value_text(key), 10, &index) == NUMBER_READ)
             key = value_integer(index);
         item = access_item(r, item, key);

@@ -1,5 +1,7 @@
 #include "text/jinja/heap.h"
 
+#include <assert.h>
+
 #include "base/memory.h"
 #include "text/jinja/render.h"
 
@@ -124,6 +126,7 @@ static char *start_run(render *r, value *joined, size_t size, bool grows_at_fron
     const size_t back = ROUND_UP(size / 2, sizeof(value)), front = grows_at_front ? back : 0;
     char *start = heap_allocate(r, front + size + back), *first = start + front;
     ARRAY_RESERVE(memory->runs, memory->run_capacity, memory->run_count + 1);
+    assert(memory->runs);
     memory->runs[memory->run_count++] = (struct heap_run){start, first, first + size, first + size + back};
     joined->run = (uint32_t)memory->run_count;
     return first;
