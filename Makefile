@@ -33,7 +33,6 @@ test: test-setup
 	@"$(VENV)/bin/pytest" -q -m "not slow" $(ARGS)
 
 test-all: test-setup
-	@scripts/install-packages emulation
 	@"$(VENV)/bin/pytest" -q $(ARGS)
 
 # The Python packages download while the compilers work.
@@ -46,6 +45,7 @@ test-programs:
 	cmake --build build
 	$(CONFIGURE_SANITIZED)
 	cmake --build build/sanitize
+	scripts/build-arm64 burro check_kernels logits
 
 venv:
 	@cmp -s tests/requirements.txt "$(VENV)/requirements.txt" || { \
@@ -63,7 +63,8 @@ lint:
 	"$(VENV)/bin/mypy"
 	"$(VENV)/bin/python" scripts/check_includes.py src
 	$(CONFIGURE_SANITIZED)
-	"$(VENV)/bin/python" scripts/tidy.py build/sanitize
+	scripts/build-arm64 build.ninja
+	"$(VENV)/bin/python" scripts/tidy.py build/sanitize build/arm64
 
 format:
 	@scripts/install-packages test lint
