@@ -18,12 +18,12 @@ ALWAYS_INLINE floats float_multiply_add(floats a, floats b, floats sum)
 
 ALWAYS_INLINE floats float_max(floats a, floats b)
 {
-    return vmaxnmq_f32(a, b);
+    return vmaxq_f32(a, b);
 }
 
 ALWAYS_INLINE floats float_min(floats a, floats b)
 {
-    return vminnmq_f32(a, b);
+    return vminq_f32(a, b);
 }
 
 ALWAYS_INLINE float largest_lane(floats x)
