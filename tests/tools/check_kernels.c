@@ -1,8 +1,10 @@
-/* Checks every CPU tier that this processor can run against the reference: check_kernels [SEED [RANDOM_CASES]].
+/* Checks CPU tiers against the reference: check_kernels [SEED [RANDOM_CASES [TIER...]]].
  *
+ * With no TIER it checks all that this processor can run, up to BURRO_KERNELS.
  * Each case also runs with another batch size and thread count, and must then give the same bits. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "backends/check.h"
 #include "backends/check_program.h"
@@ -127,6 +129,13 @@ static void check_attention(sweep *s, size_t random_cases)
     }
 }
 
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names != NULL;
+}
+
 int main(int argc, char **argv)
 {
     const char *tiers[MAX_TIERS];
@@ -138,7 +147,11 @@ int main(int argc, char **argv)
     const uint64_t seed = argc > 1 ? strtoull(argv[1], NULL, 10) : 1;
     const size_t random_cases = argc > 2 ? strtoull(argv[2], NULL, 10) : 4;
     bool failed = false;
-    for (const char **tier = tiers; *tier; tier++) {
+    for (const char *const *tier = argc > 3 ? (const char *const *)argv + 3 : tiers; *tier; tier++) {
+        if (!is_among(*tier, tiers)) {
+            printf("%s: not usable here; the best tier is %s\n", *tier, tiers[0]);
+            return 2;
+        }
         sweep s = {.tier = *tier, .seed = seed};
         for (size_t i = 0; i < COUNT_OF(types); i++)
             check_products(&s, types[i], random_cases);

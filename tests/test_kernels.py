@@ -1,0 +1,25 @@
+"""Every kernel tier that this processor runs agrees with the reference."""
+
+import re
+import subprocess
+
+import pytest
+import this_cpu
+
+
+def check_kernels(build, *arguments):
+    result = subprocess.run([build / "tests/check_kernels", *arguments], capture_output=True, text=True)
+    return result.returncode, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(("build", "seed"), [("release", "1"), ("sanitized", "2")])
+def test_every_tier(request, build, seed):
+    status, output = check_kernels(request.getfixturevalue(build), seed)
+    assert status == 0, output
+    assert re.findall(r"^(\S+): ok", output, re.MULTILINE) == this_cpu.tiers()
+
+
+def test_a_tier_that_cannot_run_does_not_pass(release):
+    status, output = check_kernels(release, "1", "0", "no-such-tier")
+    assert status == 2
+    assert output.startswith("no-such-tier: not usable")
