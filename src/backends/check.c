@@ -70,7 +70,9 @@ burro_status backend_check(const backend_class *subject, const backend_options *
     check_build_program(c, &p);
     const size_t count = c->sequences * c->tokens * p.values[p.result].width;
     float *expected = xcalloc(2 * count, sizeof *expected), *actual = expected + count;
-    burro_status status = run_case(&reference_backend, &(backend_options){.threads = 1}, c, &p, expected, err);
+    check_case at_once = *c; /* the reference is much faster that way */
+    at_once.batch = STEP_MAX_TOKENS / c->sequences;
+    burro_status status = run_case(&reference_backend, &(backend_options){.threads = 1}, &at_once, &p, expected, err);
     if (status == BURRO_OK)
         status = run_case(subject, options, c, &p, actual, err);
 

@@ -6,12 +6,11 @@
 #include "base/memory.h"
 #include "base/os.h"
 
-enum {
-    SPINS_BEFORE_YIELDING = 256,
-    SEPARATION = 128, /* processors fetch cache lines in pairs */
-};
-/* Longer than the gap between two steps, and too short to notice as heat. */
-static const double SECONDS_BEFORE_SLEEPING = 0.002;
+enum { SEPARATION = 128 /* processors fetch cache lines in pairs */ };
+
+/* How long a thread spins before it sleeps. A wait at a barrier that is longer than this means that another thread has
+ * lost its core, and is best given this one. Between runs it is longer than the gap between two steps. */
+static const double BARRIER_SPIN_SECONDS = 100e-6, IDLE_SPIN_SECONDS = 1e-3;
 
 typedef struct {
     /* Tasks taken from this thread's share. Sets alternate between the two counters, so that the idle one can be
@@ -30,19 +29,41 @@ struct pool {
     void *context;
     uv_mutex_t lock;
     uv_cond_t wake;
-    atomic_size_t runs;
+    atomic_size_t runs, sleepers;
     char before_arrivals[SEPARATION];
     atomic_size_t arrivals;
     char after_arrivals[SEPARATION];
 };
 
-/* Yielding lets a thread that others wait for run when there are more threads than free cores. */
-static void relax(size_t spins)
+static void wait_until(pool *threads, const atomic_size_t *counter, size_t target, double spin_seconds)
 {
-    if (spins < SPINS_BEFORE_YIELDING)
+    enum { SPINS_BETWEEN_CLOCKS = 64 };
+    double deadline = 0;
+    for (size_t spins = 1; atomic_load_explicit(counter, memory_order_acquire) < target; spins++) {
         spin_pause();
-    else
-        os_yield();
+        if (spins % SPINS_BETWEEN_CLOCKS != 0)
+            continue;
+        const double now = os_seconds();
+        deadline = deadline > 0 ? deadline : now + spin_seconds;
+        if (now < deadline)
+            continue;
+        uv_mutex_lock(&threads->lock);
+        atomic_fetch_add(&threads->sleepers, 1);
+        while (atomic_load(counter) < target)
+            uv_cond_wait(&threads->wake, &threads->lock);
+        atomic_fetch_sub(&threads->sleepers, 1);
+        uv_mutex_unlock(&threads->lock);
+    }
+}
+
+/* After raising a counter. Either a thread that is falling asleep sees the new count, or this sees that thread. */
+static void wake_sleepers(pool *threads)
+{
+    if (atomic_load(&threads->sleepers) == 0)
+        return;
+    uv_mutex_lock(&threads->lock);
+    uv_cond_broadcast(&threads->wake);
+    uv_mutex_unlock(&threads->lock);
 }
 
 void pool_barrier(const pool_thread *self)
@@ -52,9 +73,10 @@ void pool_barrier(const pool_thread *self)
     const size_t everyone = ++own->barriers_passed * threads->count;
     own->shares_emptied = 0;
     atomic_store_explicit(&own->taken[own->barriers_passed % 2], 0, memory_order_relaxed);
-    atomic_fetch_add_explicit(&threads->arrivals, 1, memory_order_release);
-    for (size_t spins = 0; atomic_load_explicit(&threads->arrivals, memory_order_acquire) < everyone; spins++)
-        relax(spins);
+    if (atomic_fetch_add(&threads->arrivals, 1) + 1 == everyone)
+        wake_sleepers(threads);
+    else
+        wait_until(threads, &threads->arrivals, everyone, BARRIER_SPIN_SECONDS);
 }
 
 bool pool_next_task(const pool_thread *self, size_t count, size_t *task)
@@ -73,26 +95,12 @@ bool pool_next_task(const pool_thread *self, size_t count, size_t *task)
     return false;
 }
 
-static void wait_for_run(pool *threads, size_t runs_done)
-{
-    const double bedtime = os_seconds() + SECONDS_BEFORE_SLEEPING;
-    for (size_t spins = 0; atomic_load(&threads->runs) == runs_done; spins++) {
-        relax(spins);
-        if (spins < SPINS_BEFORE_YIELDING || os_seconds() < bedtime)
-            continue;
-        uv_mutex_lock(&threads->lock);
-        while (atomic_load(&threads->runs) == runs_done)
-            uv_cond_wait(&threads->wake, &threads->lock);
-        uv_mutex_unlock(&threads->lock);
-    }
-}
-
 static void serve(void *argument)
 {
     const pool_thread *self = argument;
     pool *threads = self->pool;
     for (size_t runs_done = 0;; runs_done++) {
-        wait_for_run(threads, runs_done);
+        wait_until(threads, &threads->runs, runs_done + 1, IDLE_SPIN_SECONDS);
         if (!threads->work)
             return;
         threads->work(threads->context, self);
@@ -104,10 +112,8 @@ static void announce(pool *threads, void (*work)(void *, const pool_thread *), v
 {
     threads->work = work;
     threads->context = context;
-    uv_mutex_lock(&threads->lock);
     atomic_fetch_add(&threads->runs, 1);
-    uv_cond_broadcast(&threads->wake);
-    uv_mutex_unlock(&threads->lock);
+    wake_sleepers(threads);
 }
 
 void pool_run(pool *threads, void (*work)(void *context, const pool_thread *self), void *context)

@@ -1,5 +1,5 @@
 /* Threads that all run the same function, and meet inside it. They spin while they wait, since a step has hundreds of
- * meetings, and sleep once no work has come for a moment. */
+ * meetings, and sleep if the wait goes on. */
 #pragma once
 
 #include "base/error.h"

@@ -8,7 +8,9 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
 #define MAX_OF(a, b) ((a) > (b) ? (a) : (b))
-#define DIVIDE_UP(a, b) (((a) + (b)-1) / (b))
+// clang-format off
+#define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
+// clang-format on
 #define ROUND_UP(a, b) (DIVIDE_UP(a, b) * (b))
 
 /* True if the result does not fit `*out`. */

@@ -12,7 +12,7 @@ static void write_message(burro_error *err, const char *cause, const char *forma
     char text[sizeof err->message];
     vsnprintf(text, sizeof text, format, arguments);
     strbuf joined = {0};
-    strbuf_format(&joined, "%s%s%s", text, cause ? ": " : "", cause ? cause : "");
+    strbuf_format(&joined, "%s%s%s", text, *cause ? ": " : "", cause);
 
     size_t size = 0;
     for (str_view rest = strbuf_view(&joined); rest.size > 0;) {
@@ -29,7 +29,7 @@ void error_write(burro_error *err, burro_status status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    write_message(err, NULL, format, arguments);
+    write_message(err, "", format, arguments);
     va_end(arguments);
     err->status = status;
 }

@@ -26,8 +26,5 @@ typedef struct {
 burro_status os_reserve(size_t size, bool huge_pages, const char *purpose, os_region *region, burro_error *err);
 void os_unreserve(os_region *region);
 
-/* Offers the rest of this thread's time slice to other threads. */
-void os_yield(void);
-
 /* Seconds on a clock that never jumps. */
 double os_seconds(void);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -91,11 +90,6 @@ void os_unreserve(os_region *region)
     if (region->data)
         munmap(region->data, region->size);
     *region = (os_region){0};
-}
-
-void os_yield(void)
-{
-    sched_yield();
 }
 
 double os_seconds(void)

@@ -3,6 +3,7 @@
  * The heads that share a KV head are stacked, token by token, as the queries of one product. A block of queries takes
  * each span from the caches while it is there. When there are too few blocks to occupy all threads, as in generation,
  * the spans become tasks of their own and are merged afterwards, in the same order and with the same result. */
+#include <assert.h>
 #include <math.h>
 
 #include "backends/cpu/cpu.h"
@@ -41,7 +42,7 @@ typedef struct {
 
     /* The block at hand. */
     const run *run;
-    size_t kv_head, first_query, query_count;
+    size_t kv_head, first_query, query_count, last_position;
 } attention;
 
 static size_t partial_bytes(const program *p)
@@ -99,9 +100,17 @@ static key_range visible_keys(const attention *a, size_t first_query, size_t las
     return (key_range){MAX_OF(first, span * SPAN_KEYS), MIN_OF(end, (span + 1) * SPAN_KEYS)};
 }
 
-/* One span for a tile of queries. The first tile to meet a span prefetches its values while it reads the keys, and the
- * next span's keys while it reads the values. Returns false, with `out` untouched, if the tile sees none of the span.
- */
+/* The first tile to meet a span fetches the next one's keys and values, in step with its own reading. `done` counts the
+ * numbers of this page's piece that it has read. */
+static void aim_prefetch(const attention *a, size_t first_query, size_t key, size_t done, tile *job)
+{
+    const bool is_wanted = first_query == 0 && key + SPAN_KEYS <= a->last_position;
+    job->prefetch_bytes = is_wanted ? CHUNK_COLUMNS * FACTORS_BYTES / STREAMS : 0;
+    job->prefetch[0] = is_wanted ? cached(a, key + SPAN_KEYS, done / STREAMS) : job->weights;
+    job->prefetch[1] = job->prefetch[0] + (is_wanted ? kv_piece_bytes(a->p) / STREAMS : 0);
+}
+
+/* One span for a tile of queries. Returns false, with `out` untouched, if the tile sees none of it. */
 static bool attend_tile(const attention *a, size_t first_query, size_t count, size_t span, char *out)
 {
     const program *p = a->p;
@@ -109,15 +118,13 @@ static bool attend_tile(const attention *a, size_t first_query, size_t count, si
     if (keys.first >= keys.end)
         return false;
     const size_t start = keys.first / PANEL_ROWS * PANEL_ROWS, size = p->head_size;
-    const bool prefetch = first_query == 0;
     tile_kernel *multiply = a->c->kernels->products[TYPE_F16].packed[count - 1];
 
     tile job = {.columns = size, .input_stride = a->stride, .sum_stride = SCORE_STRIDE, .overwrite = true};
     job.inputs = (const char *)(a->queries + first_query * a->stride);
-    job.prefetch_bytes = prefetch ? size * FACTORS_BYTES : 0;
     for (size_t key = start; key < keys.end; key += PANEL_ROWS) {
         job.weights = cached(a, key, key_offset(p, key));
-        job.prefetch = job.weights + (prefetch ? value_offset(p, 0, 0) * sizeof(uint16_t) : 0);
+        aim_prefetch(a, first_query, key, key_offset(p, key), &job);
         job.sums = &a->own->scores[0][key - start];
         multiply(&job);
     }
@@ -130,15 +137,13 @@ static bool attend_tile(const attention *a, size_t first_query, size_t count, si
             a->c->kernels->softmax(a->own->scores[i], any ? own.first - start : 0, any ? own.end - start : 0, padded);
     }
 
-    const size_t last_position = row_of(a, a->query_count - 1)->position;
     job = (tile){.input_stride = SCORE_STRIDE, .sum_stride = a->stride, .overwrite = true};
     for (size_t key = keys.first; key < keys.end; key += job.columns, job.overwrite = false) {
         job.columns = MIN_OF(keys.end - key, KV_PAGE_TOKENS - key % KV_PAGE_TOKENS);
         job.inputs = (const char *)&a->own->scores[0][key - start];
-        job.prefetch_bytes = prefetch && key + SPAN_KEYS <= last_position ? job.columns * FACTORS_BYTES : 0;
         for (size_t dimension = 0; dimension < size; dimension += PANEL_ROWS) {
             job.weights = cached(a, key, value_offset(p, key, dimension));
-            job.prefetch = job.prefetch_bytes ? cached(a, key + SPAN_KEYS, dimension * KV_PAGE_TOKENS) : job.weights;
+            aim_prefetch(a, first_query, key, value_offset(p, key, dimension), &job);
             job.sums = partial_at(a, out, 0)->values + dimension;
             multiply(&job);
         }
@@ -216,15 +221,18 @@ static const run *find_runs(const attention *a, size_t row_count, bool task_for_
 /* Finds the block of a task, and returns the task's number within that block. */
 static size_t select_block(attention *a, const run *end, size_t task)
 {
+    assert(end->first_task > 0);
     a->kv_head = task / end->first_task;
     task %= end->first_task;
     for (a->run = a->own->runs; task >= a->run[1].first_task;)
         a->run++;
     const size_t each = (a->run[1].first_task - a->run->first_task) / block_count(a->run);
+    assert(each > 0);
     task -= a->run->first_task;
     /* Late blocks see the most keys, so they go first and short ones fill the gaps at the end. */
     a->first_query = (block_count(a->run) - 1 - task / each) * BLOCK_QUERIES;
     a->query_count = MIN_OF(a->run->queries - a->first_query, BLOCK_QUERIES);
+    a->last_position = row_of(a, a->query_count - 1)->position;
     return task % each;
 }
 

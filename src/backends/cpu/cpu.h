@@ -5,7 +5,7 @@
 #include "backends/host_backend.h"
 
 /* Panels that one task multiplies together: two streams keep more reads in flight than one, and share their inputs. */
-enum { TASK_PANELS = 2 };
+enum { TASK_PANELS = STREAMS };
 
 /* Up to this many tokens, every thread prepares its own copy of a product's inputs, which is faster than meeting. */
 enum { PRIVATE_INPUT_TOKENS = 2 };

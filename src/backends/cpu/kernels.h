@@ -46,7 +46,7 @@ ALWAYS_INLINE size_t input_bytes(input_kind kind)
                                     : sizeof(inputs_scale_256);
 }
 
-enum { MAX_TILE_TOKENS = 8, UNPACKED_BYTES = 12 << 10 };
+enum { MAX_TILE_TOKENS = 8, STREAMS = 2, UNPACKED_BYTES = 12 << 10 };
 
 /* One chunk of one panel, times a few tokens. */
 typedef struct {
@@ -55,13 +55,20 @@ typedef struct {
     void *unpacked; /* UNPACKED_BYTES for the kernels' own use */
     const char *inputs;
     float *sums; /* PANEL_ROWS for each token, which the kernel adds to */
-    /* Requests made in a burst stall, so the kernel spreads them out: it fetches `prefetch_bytes` as it goes. */
-    const char *prefetch;
+    /* Memory is fastest when requests come evenly and from several streams. So as it goes, the kernel fetches
+     * from each of these in turn, at the pace of `prefetch_bytes` for a whole chunk. */
+    const char *prefetch[STREAMS];
     size_t prefetch_bytes;
     /* Float kernels also serve attention, and so are more general. Strides count floats. */
     size_t input_stride, sum_stride;
     bool overwrite;
 } tile;
+
+ALWAYS_INLINE void advance_prefetch(tile *job, size_t bytes)
+{
+    UNROLLED (i, STREAMS)
+        job->prefetch[i] += bytes;
+}
 
 typedef void tile_kernel(const tile *job);
 

@@ -10,6 +10,7 @@ matrix matrix_describe(const gguf_tensor *source)
         .source = source,
         .panels = DIVIDE_UP(source->shape[1], PANEL_ROWS),
         .panel_bytes = PANEL_ROWS * weights_bytes(source->type, source->shape[0]),
+        .chunk_bytes = PANEL_ROWS * weights_bytes(source->type, CHUNK_COLUMNS),
     };
 }
 
@@ -62,8 +63,7 @@ ALWAYS_INLINE four_words read_file_quad(const four_words *file, quad_source sour
         high = (high & 15) | (high & 15) << 14;
         high |= high << 7;
     }
-    return (file[source.low_word] >> source.low_shift & EACH_BYTE(15)) | (high & EACH_BYTE((1U << (bits - 4)) - 1))
-                                                                             << 4;
+    return (file[source.low_word] >> source.low_shift & EACH_BYTE(15)) | (high & EACH_BYTE(bits == 5 ? 1 : 3)) << 4;
 }
 
 /* The inverse, into words that start as zeros. */

@@ -110,7 +110,7 @@ ALWAYS_INLINE size_t interleaved_bytes(weight_type type)
 typedef struct {
     const gguf_tensor *source;
     size_t panels; /* of one expert */
-    size_t panel_bytes;
+    size_t panel_bytes, chunk_bytes;
     char *data;
 } matrix;
 

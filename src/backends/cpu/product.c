@@ -1,4 +1,6 @@
 /* Matrix products: preparing the inputs, cutting the work into tasks, and feeding tiles to the kernels. */
+#include <assert.h>
+
 #include "backends/cpu/cpu.h"
 
 static void prepare_token(const cpu *c, const op *o, size_t token, prepared_inputs out, float *normalized)
@@ -38,58 +40,91 @@ typedef struct {
     size_t index;
     const float *bias;
     float *sums;
-    char *unpacked;
+
+    const product_kernels *kernels;
+    const char *start, *following; /* its weights, and those that its stream goes on to */
+    size_t chunk_bytes;
+    tile work;
 } panel;
 
+static panel describe_panel(const cpu *c, const product *job, size_t source, size_t index, float *sums, void *unpacked)
+{
+    const matrix *m = &cpu_matrices(c, job->op)[source];
+    const float *bias = job->op->linear.projections[source].bias;
+    return (panel){
+        .matrix = m,
+        .index = index,
+        .bias = bias ? bias + index * PANEL_ROWS : NULL,
+        .sums = sums,
+        .kernels = &c->kernels->products[m->source->type],
+        .start = matrix_panel(m, job->expert, index),
+        .following = matrix_panel(m, job->next_expert, index + (job->next_expert == job->expert)),
+        .chunk_bytes = m->chunk_bytes,
+        .work = {.unpacked = unpacked, .input_stride = FLOAT_INPUT_STRIDE, .sum_stride = PANEL_ROWS},
+    };
+}
+
+/* Where a panel's stream will be a little after the chunk that starts at `offset`. */
+static const char *ahead_of(const panel *p, size_t offset)
+{
+    enum { LEAD_BYTES = 4096 };
+    offset += p->chunk_bytes + LEAD_BYTES;
+    return offset < p->matrix->panel_bytes ? p->start + offset : p->following + (offset - p->matrix->panel_bytes);
+}
+
+/* How the tokens are cut into tiles. */
+typedef struct {
+    bool expand;
+    size_t tiles, size, larger; /* the first `larger` have one more token than `size`; the last may have fewer */
+} tiling;
+
+static tiling choose_tiling(const product_kernels *kernels, size_t tokens)
+{
+    if (tokens <= kernels->tile_tokens)
+        return (tiling){false, 1, tokens, 0};
+    if (tokens > kernels->few_tokens)
+        return (tiling){true, DIVIDE_UP(tokens, kernels->expanded_tokens), kernels->expanded_tokens, 0};
+    const size_t tiles = DIVIDE_UP(tokens, kernels->tile_tokens);
+    return (tiling){false, tiles, tokens / tiles, tokens % tiles};
+}
+
 /* Multiplies panels whose types take the same inputs, a chunk of each at a time. */
-static void multiply_panels(const cpu *c, const product *job, const panel *panels, size_t count)
+ALWAYS_INLINE void multiply_panels(const product *job, panel *panels, size_t count)
 {
     const input_kind kind = input_kind_of(panels->matrix->source->type);
-    const product_kernels *first = &c->kernels->products[panels->matrix->source->type];
     const size_t width = panels->matrix->source->shape[0], token_bytes = input_bytes(kind);
-    const bool expand = job->tokens > first->few_tokens;
-    const size_t tiles = DIVIDE_UP(job->tokens, expand ? first->expanded_tokens : first->tile_tokens);
-    /* Tiles are as even as can be, unless that would keep them from the expanded weights. */
-    const size_t size = expand ? first->expanded_tokens : job->tokens / tiles,
-                 larger = expand ? 0 : job->tokens % tiles;
-
-    const product_kernels *kernels[TASK_PANELS];
-    tile work[TASK_PANELS];
-    size_t chunk_bytes[TASK_PANELS];
-    for (size_t i = 0; i < count; i++) {
-        const weight_type type = panels[i].matrix->source->type;
-        kernels[i] = &c->kernels->products[type];
-        chunk_bytes[i] = weights_bytes(type, CHUNK_COLUMNS) * PANEL_ROWS;
-        work[i] = (tile){
-            .weights = matrix_panel(panels[i].matrix, job->expert, panels[i].index),
-            .unpacked = panels[i].unpacked,
-            .prefetch_bytes = ROUND_UP(DIVIDE_UP(chunk_bytes[i], tiles), 32),
-            .input_stride = FLOAT_INPUT_STRIDE,
-            .sum_stride = PANEL_ROWS,
-        };
-        memset(panels[i].sums, 0, job->tokens * PANEL_ROWS * sizeof(float));
+    const tiling cut = choose_tiling(panels->kernels, job->tokens);
+    for (panel *p = panels; p < panels + count; p++) {
+        p->work.prefetch_bytes = DIVIDE_UP(p->chunk_bytes, STREAMS * cut.tiles);
+        memset(p->sums, 0, job->tokens * PANEL_ROWS * sizeof(float));
     }
 
     const char *inputs = job->inputs.data[kind] + job->first_token * token_bytes;
-    for (size_t column = 0; column < width; column += CHUNK_COLUMNS, inputs += job->inputs.tokens * token_bytes) {
-        for (size_t i = 0; i < count; i++) {
-            work[i].weights += column > 0 ? chunk_bytes[i] : 0;
-            work[i].columns = MIN_OF(width - column, CHUNK_COLUMNS);
-            work[i].prefetch = work[i].weights + chunk_bytes[i];
-            if (column + CHUNK_COLUMNS >= width && job->next_expert != job->expert)
-                work[i].prefetch = matrix_panel(panels[i].matrix, job->next_expert, panels[i].index);
-            if (kernels[i]->unpack)
-                kernels[i]->unpack(&work[i]);
-            if (expand)
-                kernels[i]->expand(&work[i]);
+    for (size_t chunk = 0; chunk * CHUNK_COLUMNS < width; chunk++, inputs += job->inputs.tokens * token_bytes) {
+        const size_t columns = MIN_OF(width - chunk * CHUNK_COLUMNS, CHUNK_COLUMNS);
+        /* Each kernel prefetches for both panels, or for both halves of a lone one. */
+        const char *ahead[STREAMS];
+        UNROLLED (i, STREAMS) {
+            const panel *p = &panels[MIN_OF(i, count - 1)];
+            ahead[i] = ahead_of(p, chunk * p->chunk_bytes + (i < count ? 0 : p->chunk_bytes / STREAMS));
         }
-        for (size_t n = 0, token = 0; n < tiles; n++) {
-            const size_t tokens = MIN_OF(size + (n < larger), job->tokens - token);
-            for (size_t i = 0; i < count; i++) {
-                work[i].inputs = inputs + token * token_bytes;
-                work[i].sums = panels[i].sums + token * PANEL_ROWS;
-                (expand && tokens == size ? kernels[i]->expanded : kernels[i]->packed[tokens - 1])(&work[i]);
-                work[i].prefetch += work[i].prefetch_bytes;
+        for (size_t n = 0, token = 0, fetched = 0; n < cut.tiles; n++) {
+            const size_t tokens = MIN_OF(cut.size + (n < cut.larger), job->tokens - token);
+            UNROLLED (i, count) {
+                const product_kernels *kernels = panels[i].kernels;
+                tile *work = &panels[i].work;
+                work->weights = panels[i].start + chunk * panels[i].chunk_bytes;
+                work->columns = columns;
+                work->inputs = inputs + token * token_bytes;
+                work->sums = panels[i].sums + token * PANEL_ROWS;
+                UNROLLED (stream, STREAMS)
+                    work->prefetch[stream] = ahead[stream] + fetched;
+                fetched += work->prefetch_bytes * columns / CHUNK_COLUMNS;
+                if (n == 0 && kernels->unpack)
+                    kernels->unpack(work);
+                if (n == 0 && cut.expand)
+                    kernels->expand(work);
+                (cut.expand && tokens == cut.size ? kernels->expanded : kernels->packed[tokens - 1])(work);
             }
             token += tokens;
         }
@@ -113,22 +148,18 @@ void cpu_multiply(const cpu *c, const product *job, const workspace *own)
 {
     const linear_op *linear = &job->op->linear;
     const bool gated = is_gated(job->op);
-    panel panels[TASK_PANELS];
-    size_t count = 0;
-    for (size_t i = 0; i < TASK_PANELS; i++) {
-        const size_t source = job->projection + (gated ? i : 0);
-        const size_t index = job->task + (gated ? 0 : i * cpu_task_count(c, job->op, source));
-        const matrix *m = &cpu_matrices(c, job->op)[source];
-        const float *bias = linear->projections[source].bias;
-        panels[i] = (panel){m, index, bias && index < m->panels ? bias + index * PANEL_ROWS : NULL, own->sums[i],
-                            own->unpacked[i]};
-        count += index < m->panels;
+    const size_t other = job->task + (gated ? 0 : cpu_task_count(c, job->op, job->projection));
+    const size_t count = other < cpu_matrices(c, job->op)[job->projection].panels ? 2 : 1;
+    panel panels[TASK_PANELS] = {
+        describe_panel(c, job, job->projection, job->task, own->sums[0], own->unpacked[0]),
+        describe_panel(c, job, job->projection + gated, count == 2 ? other : 0, own->sums[1], own->unpacked[1]),
+    };
+    if (count == 2 && input_kind_of(panels[0].matrix->source->type) == input_kind_of(panels[1].matrix->source->type)) {
+        multiply_panels(job, panels, 2);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            multiply_panels(job, &panels[i], 1);
     }
-    const bool same_inputs =
-        input_kind_of(panels[0].matrix->source->type) == input_kind_of(panels[1].matrix->source->type);
-    multiply_panels(c, job, panels, same_inputs ? count : 1);
-    if (!same_inputs)
-        multiply_panels(c, job, panels + 1, 1);
 
     for (size_t i = 0; i < (gated ? 1 : count); i++) {
         const size_t first_column = panels[i].index * PANEL_ROWS;
@@ -163,6 +194,7 @@ void cpu_linear(backend *self, const op *o, const pool_thread *thread)
     size_t tasks = cpu_task_count(c, o, 0);
     for (size_t i = 1; i < o->linear.projection_count; i++)
         tasks += cpu_task_count(c, o, i);
+    assert(tasks > 0);
     const size_t each = tokens_per_task(tokens, tasks, thread->count);
 
     for (size_t task = 0; pool_next_task(thread, tasks * DIVIDE_UP(tokens, each), &task);) {

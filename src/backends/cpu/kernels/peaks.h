@@ -5,15 +5,15 @@ enum { PEAK_CHAINS = 12 }; /* independent sums: enough to hide any latency, and 
 
 static double stream_memory(const char *start, size_t bytes)
 {
-    enum { STREAMS = 2, LEAD_BYTES = 4096 };
-    const size_t length = bytes / STREAMS / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
+    enum { READERS = 4, LEAD_BYTES = 512 };
+    const size_t length = bytes / READERS / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
     for (size_t at = 0; at < length; at += CACHE_LINE_BYTES) {
-        UNROLLED (stream, STREAMS) {
-            PREFETCH(start + stream * length + at + LEAD_BYTES);
-            (void)*(const volatile char *)(start + stream * length + at);
+        UNROLLED (reader, READERS) {
+            PREFETCH(start + reader * length + at + LEAD_BYTES);
+            (void)*(const volatile char *)(start + reader * length + at);
         }
     }
-    return (double)(STREAMS * length);
+    return (double)(READERS * length);
 }
 
 static double multiply_integers(size_t rounds)

@@ -27,12 +27,12 @@ ALWAYS_INLINE void add_column(tile_shape shape, const tile *job, const char *col
 ALWAYS_INLINE void multiply_float(weight_type type, size_t tokens, const tile *shared_job)
 {
     enum { COLUMNS_AT_ONCE = 4 };
-    const tile job = *shared_job; /* a copy, which stores through its pointers cannot change */
+    tile job = *shared_job; /* a copy, which stores through its pointers cannot change */
     const size_t vectors = tile_vectors(tokens, 2);
     const tile_shape shape = {type, false, tokens, vectors};
     const size_t passes = PANEL_VECTORS / vectors, column_bytes = interleaved_bytes(type);
-    const size_t prefetch_step = DIVIDE_UP(job.prefetch_bytes, passes * job.columns);
-    const char *prefetch = job.prefetch;
+    const size_t lines = STREAMS * DIVIDE_UP(COLUMNS_AT_ONCE * column_bytes, passes * STREAMS * CACHE_LINE_BYTES);
+    const size_t prefetch_step = COLUMNS_AT_ONCE * job.prefetch_bytes / (passes * CHUNK_COLUMNS);
 
     for (size_t first_vector = 0; first_vector < PANEL_VECTORS; first_vector += vectors) {
         float *out = job.sums + first_vector * LANES;
@@ -41,11 +41,13 @@ ALWAYS_INLINE void multiply_float(weight_type type, size_t tokens, const tile *s
             sums[t][v] = job.overwrite ? (floats){0} : load_floats(out + t * job.sum_stride + v * LANES);
         const char *column = job.weights + first_vector * column_bytes / PANEL_VECTORS;
         size_t c = 0;
-        for (; c + COLUMNS_AT_ONCE <= job.columns; c += COLUMNS_AT_ONCE, prefetch += COLUMNS_AT_ONCE * prefetch_step) {
-            UNROLLED (line, DIVIDE_UP(COLUMNS_AT_ONCE * column_bytes / passes, CACHE_LINE_BYTES))
-                PREFETCH(prefetch + line * CACHE_LINE_BYTES);
-            UNROLLED (i, COLUMNS_AT_ONCE)
+        for (; c + COLUMNS_AT_ONCE <= job.columns; c += COLUMNS_AT_ONCE) {
+            UNROLLED (i, COLUMNS_AT_ONCE) {
+                UNROLLED (line, lines * (i + 1) / COLUMNS_AT_ONCE - lines * i / COLUMNS_AT_ONCE)
+                    prefetch_line(&job, lines * i / COLUMNS_AT_ONCE + line);
                 add_column(shape, &job, column + (c + i) * column_bytes, c + i, sums);
+            }
+            advance_prefetch(&job, prefetch_step);
         }
         for (; c < job.columns; c++)
             add_column(shape, &job, column + c * column_bytes, c, sums);

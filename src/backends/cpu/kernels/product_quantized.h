@@ -19,6 +19,11 @@ typedef struct {
     UNROLLED (t, (shape).tokens) \
         UNROLLED (v, (shape).vectors)
 
+ALWAYS_INLINE void prefetch_line(const tile *job, size_t line)
+{
+    PREFETCH(job->prefetch[line % STREAMS] + line / STREAMS * CACHE_LINE_BYTES);
+}
+
 ALWAYS_INLINE const inputs_scale_32 *small_inputs(const char *inputs, size_t token)
 {
     return (const inputs_scale_32 *)inputs + token;
@@ -58,7 +63,7 @@ ALWAYS_INLINE floats get_total(tile_shape shape, const floats *total)
 
 ALWAYS_INLINE void set_total(tile_shape shape, floats *total, floats value)
 {
-    if (totals_fit_registers(shape))
+    if (totals_fit_registers(shape)) /* NOLINT(bugprone-branch-clone): one is volatile */
         *total = value;
     else
         *(volatile floats *)total = value;
@@ -70,6 +75,24 @@ ALWAYS_INLINE size_t sum_quads(weight_type type)
     return SUMS_ARE_NARROW && type == TYPE_Q5_K ? 4 : group_quads(type);
 }
 
+ALWAYS_INLINE size_t groups_in_all_passes(tile_shape shape)
+{
+    return PANEL_VECTORS / shape.vectors * CHUNK_QUADS / group_quads(shape.type);
+}
+
+/* Issues one quad's part of a group's prefetches. There are enough for the fewest tiles that can share a chunk; with
+ * more tiles they overlap. */
+ALWAYS_INLINE void prefetch_share(tile_shape shape, const tile *job, size_t quad)
+{
+    const size_t chunk_bytes = interleaved_bytes(shape.type) * (input_kind_of(shape.type) == INPUT_SCALE_32 ? 8 : 1);
+    const size_t fewest_tiles = shape.expanded ? DIVIDE_UP(FEW_TOKENS + 1, shape.tokens) : 1;
+    const size_t lines =
+        STREAMS * DIVIDE_UP(chunk_bytes, fewest_tiles * groups_in_all_passes(shape) * STREAMS * CACHE_LINE_BYTES);
+    const size_t first = lines * quad / group_quads(shape.type), end = lines * (quad + 1) / group_quads(shape.type);
+    UNROLLED (i, end - first)
+        prefetch_line(job, first + i);
+}
+
 /* Sums the products of sum_quads(type) quads of a group, from its quad `first` on. */
 ALWAYS_INLINE void sum_products(tile_shape shape, const tile *job, size_t first_vector, size_t round, size_t turn,
                                 size_t first, ints sums[][PANEL_VECTORS])
@@ -79,6 +102,7 @@ ALWAYS_INLINE void sum_products(tile_shape shape, const tile *job, size_t first_
     const size_t group = round * round_groups(type) + turn;
     UNROLLED (i, sum_quads(type)) {
         const size_t quad = group * group_quads(type) + first + i;
+        prefetch_share(shape, job, first + i);
         ints weights[PANEL_VECTORS];
         if (!shape.expanded && !totals_fit_registers(shape))
             FORGET_LOADS();
@@ -150,16 +174,12 @@ ALWAYS_INLINE void add_totals(tile_shape shape, const tile *job, size_t first_ve
 
 ALWAYS_INLINE void multiply_quantized(weight_type type, bool expanded, size_t tokens, const tile *shared_job)
 {
-    const tile job = *shared_job; /* a copy, which stores through its pointers cannot change */
+    tile job = *shared_job; /* a copy, which stores through its pointers cannot change */
     const tile_shape shape = {type, expanded, tokens, tile_vectors(tokens, expanded ? 2 : 4)};
-    const size_t passes = PANEL_VECTORS / shape.vectors, rounds = round_count(type, job.columns);
-    const size_t full_groups = passes * CHUNK_QUADS / group_quads(type);
+    const size_t rounds = round_count(type, job.columns), full_groups = groups_in_all_passes(shape);
     const size_t prefetch_step = job.prefetch_bytes / full_groups;
-    const size_t chunk_bytes = interleaved_bytes(type) * (input_kind_of(type) == INPUT_SCALE_32 ? 8 : 1);
-    const size_t fewest_tiles = expanded ? DIVIDE_UP(FEW_TOKENS + 1, tokens) : 1;
-    const size_t prefetch_lines = DIVIDE_UP(chunk_bytes, fewest_tiles * full_groups * CACHE_LINE_BYTES);
     const size_t input_share = tokens * input_bytes(input_kind_of(type)) / full_groups;
-    const char *prefetch = job.prefetch, *later_inputs = job.inputs + 2 * full_groups * input_share;
+    const char *later_inputs = job.inputs + 2 * full_groups * input_share;
 
     for (size_t first_vector = 0; first_vector < PANEL_VECTORS; first_vector += shape.vectors) {
         floats totals[MAX_TILE_TOKENS][PANEL_VECTORS];
@@ -167,15 +187,13 @@ ALWAYS_INLINE void multiply_quantized(weight_type type, bool expanded, size_t to
             set_total(shape, &totals[t][v], all_floats(0));
         for (size_t round = 0; round < rounds; round++) {
             UNROLLED (turn, round_groups(type)) {
-                UNROLLED (i, prefetch_lines)
-                    PREFETCH(prefetch + i * CACHE_LINE_BYTES);
-                prefetch += prefetch_step;
                 if (expanded) {
                     UNROLLED (i, DIVIDE_UP(input_share, CACHE_LINE_BYTES))
                         PREFETCH(later_inputs + i * CACHE_LINE_BYTES);
                     later_inputs += input_share;
                 }
                 multiply_group(shape, &job, first_vector, round, turn, totals);
+                advance_prefetch(&job, prefetch_step);
             }
         }
         add_totals(shape, &job, first_vector, totals);
