@@ -50,13 +50,16 @@ def test_memory_is_the_file_and_the_kv_in_use(release, tmp_path):
     assert 0.8 < (long - short) / (1024 * kv_per_token) < 1.2
 
 
-def test_weights_that_are_not_numbers_give_an_error(sanitized, tmp_path):
+@pytest.mark.parametrize("tier", ["", "plain"], ids=["fastest", "plain"])
+@pytest.mark.parametrize("name", ["attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up", "ffn_down"])
+def test_weights_that_are_not_numbers_give_an_error(sanitized, tmp_path, monkeypatch, name, tier):
+    monkeypatch.setenv("BURRO_KERNELS", tier)
     model = make_model(tmp_path / "model.gguf")
     reader = gguf.GGUFReader(model, "r+")
-    next(tensor for tensor in reader.tensors if tensor.name == "blk.1.ffn_down.weight").data[5] = 0xFF
+    next(tensor for tensor in reader.tensors if tensor.name == f"blk.1.{name}.weight").data[5] = 0xFF
     reader.data.flush()
     result = subprocess.run(
-        [sanitized / "burro", "run", model, "hi"], capture_output=True, text=True, input="", timeout=60
+        [sanitized / "burro", "run", model, "hi", "-o", "num_predict=2"], capture_output=True, text=True, input="", timeout=60
     )
     assert result.returncode == 1
     assert "weights are damaged" in result.stderr

@@ -24,8 +24,9 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    /* Bytes that `create` will take for weights, and that each KV page will. */
+    /* Bytes for the weights, for the activations of the largest step, and for each KV page. */
     size_t (*weight_bytes)(const program *p);
+    size_t (*working_bytes)(const program *p, int threads);
     size_t (*page_bytes)(const program *p);
 
     /* `p` must outlive the back end. */

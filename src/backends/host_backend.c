@@ -6,13 +6,13 @@
 #include "base/limits.h"
 #include "base/memory.h"
 
-enum { SLAB_BYTES = 64 << 20 };
+enum { SLAB_BYTES = 64 << 20, MOST_SLAB_PAGES = 1024 };
 
 burro_status host_backend_init(backend *self, const program *p, host_op *const *ops, int threads, size_t page_bytes,
                                burro_error *err)
 {
     *self = (backend){.program = p, .ops = ops, .page_bytes = page_bytes};
-    self->pages_per_slab = DIVIDE_UP(SLAB_BYTES, MAX_OF(page_bytes, 1));
+    self->pages_per_slab = MIN_OF(DIVIDE_UP(SLAB_BYTES, MAX_OF(page_bytes, 1)), MOST_SLAB_PAGES);
     TRY(os_reserve(p->scratch_floats * sizeof(float), true, "activations", &self->scratch, err));
     return pool_create((size_t)threads, &self->pool, err);
 }
@@ -24,6 +24,7 @@ void host_backend_release(backend *self)
     for (size_t i = 0; i < self->slab_count; i++)
         os_unreserve(&self->slabs[i]);
     free(self->slabs);
+    free((void *)self->pages);
 }
 
 burro_status host_reserve_pages(backend *self, size_t count, burro_error *err)
@@ -32,6 +33,10 @@ burro_status host_reserve_pages(backend *self, size_t count, burro_error *err)
         ARRAY_RESERVE(self->slabs, self->slab_capacity, self->slab_count + 1);
         TRY(os_reserve(self->pages_per_slab * self->page_bytes, true, "the KV cache", &self->slabs[self->slab_count],
                        err));
+        const size_t first = self->slab_count * self->pages_per_slab;
+        ARRAY_RESERVE(self->pages, self->page_capacity, first + self->pages_per_slab);
+        for (size_t i = 0; i < self->pages_per_slab; i++)
+            self->pages[first + i] = self->slabs[self->slab_count].data + i * self->page_bytes;
         self->slab_count++;
     }
     return BURRO_OK;

@@ -20,6 +20,8 @@ struct backend {
     size_t page_bytes, pages_per_slab;
     os_region *slabs;
     size_t slab_count, slab_capacity;
+    char **pages;
+    size_t page_capacity;
 
     const step *batch; /* the one that is running */
 };
@@ -45,8 +47,7 @@ static inline const step_rows *host_rows(const backend *self, const op *o)
 /* The page that holds `position` of the row's sequence. */
 static inline char *host_page(const backend *self, const step_row *row, size_t position)
 {
-    const size_t page = row->pages[position / KV_PAGE_TOKENS];
-    return self->slabs[page / self->pages_per_slab].data + page % self->pages_per_slab * self->page_bytes;
+    return self->pages[row->pages[position / KV_PAGE_TOKENS]];
 }
 
 host_op host_select, host_route;

@@ -8,15 +8,21 @@
 
 enum { SEPARATION = 128 /* processors fetch cache lines in pairs */ };
 
-/* How long a thread spins before it sleeps. A wait at a barrier that is longer than this means that another thread has
- * lost its core, and is best given this one. Between runs it is longer than the gap between two steps. */
-static const double BARRIER_SPIN_SECONDS = 100e-6, IDLE_SPIN_SECONDS = 1e-3;
+/* How long a thread spins before it sleeps. At a barrier, a wait that is long beside the work before it means that
+ * another thread has lost its core, and is best given this one. Between runs it is longer than the gap between steps.
+ */
+static const double BARRIER_SPIN_SECONDS = 100e-6, BARRIER_SPIN_SHARE = 0.25, IDLE_SPIN_SECONDS = 1e-3;
+
+/* Looking at every other thread's share would cost the square of their number. */
+enum { MOST_SHARES_TRIED = 8 };
 
 typedef struct {
     /* Tasks taken from this thread's share. Sets alternate between the two counters, so that the idle one can be
      * cleared while no thread reads it. */
     atomic_size_t taken[2];
+    char after_taken[SEPARATION];
     size_t barriers_passed, shares_emptied;
+    double worked_since;
     pool_thread view;
     uv_thread_t handle;
     char separation[SEPARATION];
@@ -76,23 +82,32 @@ void pool_barrier(const pool_thread *self)
     if (atomic_fetch_add(&threads->arrivals, 1) + 1 == everyone)
         wake_sleepers(threads);
     else
-        wait_until(threads, &threads->arrivals, everyone, BARRIER_SPIN_SECONDS);
+        wait_until(threads, &threads->arrivals, everyone,
+                   BARRIER_SPIN_SECONDS + BARRIER_SPIN_SHARE * (os_seconds() - own->worked_since));
+    own->worked_since = os_seconds();
 }
 
 bool pool_next_task(const pool_thread *self, size_t count, size_t *task)
 {
     member *members = self->pool->members, *own = &members[self->index];
-    for (; own->shares_emptied < self->count; own->shares_emptied++) {
+    for (; own->shares_emptied < MIN_OF(self->count, MOST_SHARES_TRIED); own->shares_emptied++) {
         const size_t owner = (self->index + own->shares_emptied) % self->count;
         const size_t first = DIVIDE_UP(count * owner, self->count), end = DIVIDE_UP(count * (owner + 1), self->count);
         atomic_size_t *taken = &members[owner].taken[own->barriers_passed % 2];
-        if (first + atomic_load_explicit(taken, memory_order_relaxed) >= end)
+        if (first == end || first + atomic_load_explicit(taken, memory_order_relaxed) >= end)
             continue;
         *task = first + atomic_fetch_add_explicit(taken, 1, memory_order_relaxed);
         if (*task < end)
             return true;
     }
     return false;
+}
+
+static void take_part(const pool_thread *self)
+{
+    self->pool->members[self->index].worked_since = os_seconds();
+    self->pool->work(self->pool->context, self);
+    pool_barrier(self);
 }
 
 static void serve(void *argument)
@@ -103,8 +118,7 @@ static void serve(void *argument)
         wait_until(threads, &threads->runs, runs_done + 1, IDLE_SPIN_SECONDS);
         if (!threads->work)
             return;
-        threads->work(threads->context, self);
-        pool_barrier(self);
+        take_part(self);
     }
 }
 
@@ -119,8 +133,7 @@ static void announce(pool *threads, void (*work)(void *, const pool_thread *), v
 void pool_run(pool *threads, void (*work)(void *context, const pool_thread *self), void *context)
 {
     announce(threads, work, context);
-    work(context, &threads->members[0].view);
-    pool_barrier(&threads->members[0].view);
+    take_part(&threads->members[0].view);
 }
 
 burro_status pool_create(size_t threads, pool **out, burro_error *err)

@@ -23,5 +23,5 @@ void pool_barrier(const pool_thread *self);
 
 /* Hands out the tasks below `count`, each once; all threads must pass the same count, and a barrier must come before
  * the next set. A thread gets its own contiguous share in order, which keeps its reads sequential, and then helps
- * the others. Returns false when none is left. */
+ * its neighbours. Returns false when none is left. */
 bool pool_next_task(const pool_thread *self, size_t count, size_t *task);

@@ -25,7 +25,6 @@ void *arena_allocate(arena *owner, size_t size)
     }
     void *memory = memset(chunk->bytes + chunk->used, 0, size);
     chunk->used += size;
-    owner->used += size;
     return memory;
 }
 
@@ -44,5 +43,4 @@ void arena_free(arena *owner)
         free(owner->chunks);
         owner->chunks = next;
     }
-    owner->used = 0;
 }

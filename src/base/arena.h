@@ -6,7 +6,6 @@
 /* {0} is empty. */
 typedef struct {
     struct arena_chunk *chunks;
-    size_t used; /* bytes handed out, for callers that enforce a limit */
 } arena;
 
 /* Zeroed and aligned for any type. Ends the process if memory runs out, like xmalloc. */

@@ -1,6 +1,8 @@
 /* The compiler extensions that burro relies on. */
 #pragma once
 
+#include <stddef.h>
+
 #define PRINTF_LIKE(format_index, first_argument) __attribute__((format(printf, format_index, first_argument)))
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))
@@ -38,6 +40,12 @@
 
 enum { CACHE_LINE_BYTES = 64 };
 #define PREFETCH(address) __builtin_prefetch(address)
+
+ALWAYS_INLINE void prefetch_range(const void *start, size_t bytes)
+{
+    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES)
+        PREFETCH((const char *)start + offset);
+}
 
 /* Tells the processor that this thread is waiting for another. */
 static inline void spin_pause(void)

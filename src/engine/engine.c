@@ -84,7 +84,7 @@ burro_status engine_logits(engine *e, const int32_t *tokens, size_t count, size_
         step_clear(&e->runner.batch);
         step_add(&e->runner.batch, sequence->pages, start, tokens + start, taken, taken);
         runner_run(&e->runner, (backend_interrupt){0});
-        kv_sequence_append(sequence, tokens + start, taken);
+        kv_cache_append(&e->cache, sequence, tokens + start, taken);
         for (size_t i = 0; i < taken; i++)
             memcpy(logits + (start + i) * vocabulary, runner_logits(&e->runner, i), vocabulary * sizeof *logits);
     }

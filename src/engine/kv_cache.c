@@ -54,7 +54,7 @@ static burro_status grow(kv_cache *cache, burro_error *err)
     const runner *r = cache->runner;
     const size_t page_bytes = r->class->page_bytes(&r->program), added = DIVIDE_UP(GROWTH_BYTES, page_bytes);
     const uint64_t available = host_available_memory();
-    if (added * page_bytes > available)
+    if ((cache->page_count - cache->written_count + added) * page_bytes + r->working_bytes > available)
         return error_set(err, BURRO_NO_MEMORY,
                          "out of memory: the KV cache holds %zu tokens in %s, and only %s more is available; shorten "
                          "the conversation or close other programs",
@@ -90,8 +90,9 @@ burro_status kv_cache_make_room(kv_cache *cache, kv_sequence *sequence, size_t c
     return BURRO_OK;
 }
 
-void kv_sequence_append(kv_sequence *sequence, const int32_t *tokens, size_t count)
+void kv_cache_append(kv_cache *cache, kv_sequence *sequence, const int32_t *tokens, size_t count)
 {
+    cache->written_count = cache->page_count;
     ARRAY_RESERVE(sequence->tokens, sequence->token_capacity, sequence->length + count);
     memcpy(sequence->tokens + sequence->length, tokens, count * sizeof *tokens);
     sequence->length += count;

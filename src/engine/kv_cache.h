@@ -20,6 +20,7 @@ typedef struct {
     uint32_t *free_pages;
     size_t free_count, free_capacity;
     size_t page_count, affordable_count; /* pages ever handed out, and those that memory was found for */
+    size_t written_count;                /* pages that a step has touched, and so no longer count as free memory */
 } kv_cache;
 
 void kv_cache_free(kv_cache *cache);
@@ -32,4 +33,4 @@ kv_sequence *kv_cache_claim(kv_cache *cache, const int32_t *tokens, size_t count
 burro_status kv_cache_make_room(kv_cache *cache, kv_sequence *sequence, size_t count, burro_error *err);
 
 /* Records tokens that a step has stored. */
-void kv_sequence_append(kv_sequence *sequence, const int32_t *tokens, size_t count);
+void kv_cache_append(kv_cache *cache, kv_sequence *sequence, const int32_t *tokens, size_t count);

@@ -48,10 +48,11 @@ static burro_status choose_tier(runner *r, burro_error *err)
     return status;
 }
 
-static burro_status check_memory(const runner *r, burro_error *err)
+static burro_status check_memory(runner *r, burro_error *err)
 {
-    enum { WORKING_BYTES = 32 << 20 }; /* activations of a short prompt, and the first KV page */
-    const uint64_t needed = r->class->weight_bytes(&r->program) + WORKING_BYTES, available = host_available_memory();
+    r->working_bytes = r->class->working_bytes(&r->program, r->options.threads);
+    const uint64_t needed = r->class->weight_bytes(&r->program) + r->working_bytes + r->class->page_bytes(&r->program);
+    const uint64_t available = host_available_memory();
     if (needed > available)
         return error_set(err, BURRO_NO_MEMORY,
                          "out of memory: the model needs %s and %s is available; close other programs, or choose a "

@@ -8,8 +8,9 @@ typedef struct {
     const backend_class *class;
     backend *backend;
     backend_options options;
-    char *notice;       /* why a faster tier is not used, or NULL */
-    double *op_seconds; /* spent in each op so far */
+    size_t working_bytes; /* kept free for activations */
+    char *notice;         /* why a faster tier is not used, or NULL */
+    double *op_seconds;   /* spent in each op so far */
     step batch;
 } runner;
 

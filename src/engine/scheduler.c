@@ -134,6 +134,23 @@ static void add_to_step(engine *e, generation *g, size_t count)
     step_add(batch, g->sequence->pages, position, g->tokens.items + position, count, count == tokens_left(g));
 }
 
+/* If a reply finds no page for its next token, the newest request pays: it has the least to lose. */
+static void make_room_for_replies(engine *e)
+{
+    burro_error err;
+    for (generation *g = e->generations; g;) {
+        if (!g->sequence || tokens_left(g) > 1 || kv_cache_make_room(&e->cache, g->sequence, 1, &err) == BURRO_OK) {
+            g = g->next;
+            continue;
+        }
+        generation *newest = g;
+        for (generation *later = g->next; later; later = later->next)
+            newest = later->sequence && later->sequence->page_count > 0 ? later : newest;
+        finish(e, newest, BURRO_FINISH_CANCELLED, &err);
+        g = e->generations;
+    }
+}
+
 /* Requests with a single token to run all go in; prompts take what is left, oldest first. */
 static void fill_step(engine *e)
 {
@@ -182,6 +199,7 @@ static void take_token(engine *e, generation *g, int32_t token)
 
 void engine_step(engine *e, engine_interrupt interrupt)
 {
+    make_room_for_replies(e);
     fill_step(e);
     if (!runner_run(&e->runner, (backend_interrupt){interrupt.requested, interrupt.user}))
         return;
@@ -189,7 +207,7 @@ void engine_step(engine *e, engine_interrupt interrupt)
         next = g->next;
         if (g->stepping == 0)
             continue;
-        kv_sequence_append(g->sequence, g->tokens.items + g->sequence->length, g->stepping);
+        kv_cache_append(&e->cache, g->sequence, g->tokens.items + g->sequence->length, g->stepping);
         if (tokens_left(g) > 0)
             continue;
         const int32_t token = sampler_pick(g->sampler, runner_logits(&e->runner, g->output));

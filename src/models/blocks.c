@@ -42,7 +42,7 @@ void read_rope(builder *b, rope_style style)
     const double stretch = str_is(scaling, "none") || factor == 0 ? 1 : factor;
     if (stretch != 1 && !str_is(scaling, "linear"))
         builder_fail(b, BURRO_UNSUPPORTED, "the RoPE scaling \"%.*s\" is not supported", STR_ARG(scaling));
-    if (find_weight(b, "rope_factors_long"))
+    if (find_weight(b, "rope_factors_long") || key_float(b, "rope.scaling.attn_factor", 1) != 1)
         builder_fail(b, BURRO_UNSUPPORTED, "the RoPE scaling \"longrope\" is not supported");
     /* Llama 3 stretches each frequency by a factor of its own. */
     const float *stretches = find_weight(b, "rope_freqs") ? load_vector(b, "rope_freqs", "weight", pairs) : NULL;
@@ -123,7 +123,10 @@ value_id feed_forward_block(builder *b, value_id x, activation kind)
 value_id experts_block(builder *b, value_id x)
 {
     program *p = b->program;
-    const size_t hidden = key_size(b, "expert_feed_forward_length", KEY_REQUIRED, LIMIT_WIDTH);
+    /* Ollama's converter leaves the width out, and has its own name for the flag. */
+    const gguf_tensor *gate = find_weight(b, "ffn_gate_exps");
+    const size_t hidden = key_size(b, "expert_feed_forward_length", gate ? MAX_OF(gate->shape[1], 1) : 1, LIMIT_WIDTH);
+    const bool renormalize = key_flag(b, "expert_weights_norm", key_flag(b, "norm_top_k_prob", true));
     linear_op router = one_projection(b, "ffn_gate_inp", b->width, p->experts);
     router.norm = load_norm(b, "ffn_norm", b->width);
     linear_op up = {.norm = router.norm, .projection_count = 2, .activation = ACTIVATION_SWIGLU};
@@ -131,7 +134,7 @@ value_id experts_block(builder *b, value_id x)
     up.projections[1] = load_experts(b, "ffn_up_exps", b->width, hidden);
 
     const value_id scores = program_linear(p, x, router, 0);
-    const value_id routes = program_route(p, scores, (route_op){key_flag(b, "expert_weights_norm", true)});
+    const value_id routes = program_route(p, scores, (route_op){renormalize});
     const value_id activated = program_expert_up(p, x, routes, up);
     return program_expert_down(p, activated, routes, load_experts(b, "ffn_down_exps", hidden, b->width), x);
 }

@@ -78,6 +78,8 @@ static const gguf_tensor *load_tensor(builder *b, const char *stem, const char *
     const full_name name = tensor_name(b, stem, suffix);
     const gguf_tensor *found = gguf_find_tensor(b->file, name.text);
     const size_t shape[GGUF_MAX_DIMENSIONS] = {columns, rows, matrices, 1};
+    if (found)
+        b->used[found - b->file->tensors] = true;
     if (!found)
         builder_fail(b, BURRO_CORRUPT, "the tensor %s is missing", name.text);
     else if (memcmp(found->shape, shape, sizeof shape) != 0)
@@ -115,6 +117,16 @@ projection load_projection(builder *b, const char *name, size_t columns, size_t 
 projection load_experts(builder *b, const char *name, size_t columns, size_t rows)
 {
     return (projection){load_tensor(b, name, "weight", columns, rows, b->program->experts), NULL};
+}
+
+void refuse_unused_tensors(builder *b)
+{
+    for (size_t i = 0; i < b->file->tensor_count; i++) {
+        const str_view name = b->file->tensors[i].name;
+        if (!b->used[i] && (str_starts_with(name, str_from("blk.")) || str_starts_with(name, str_from("output."))))
+            builder_fail(b, BURRO_UNSUPPORTED, "the tensor %.*s has no place in the %s models that burro runs",
+                         STR_ARG(name), b->architecture);
+    }
 }
 
 norm load_norm(builder *b, const char *name, size_t size)

@@ -13,6 +13,8 @@ typedef struct {
     burro_error *err;
     burro_status status;
 
+    bool *used; /* for each of the file's tensors */
+
     int layer; /* whose tensors are meant, or NO_LAYER */
     size_t width;
     norm_kind norm_kind;
@@ -43,6 +45,9 @@ projection load_projection(builder *b, const char *name, size_t columns, size_t 
 projection load_experts(builder *b, const char *name, size_t columns, size_t rows);
 const float *load_vector(builder *b, const char *name, const char *suffix, size_t size);
 norm load_norm(builder *b, const char *name, size_t size);
+
+/* A tensor that no block asked for would change the model's results in a way that burro does not know. */
+void refuse_unused_tensors(builder *b);
 
 /* The parts of a transformer: blocks.c. Each block takes the residual stream and returns it. */
 

@@ -1,5 +1,6 @@
 #include "models/models.h"
 
+#include "base/memory.h"
 #include "models/builder.h"
 
 static const struct {
@@ -35,7 +36,10 @@ burro_status model_build(const gguf_file *file, program *p, burro_error *err)
         if (!str_is(architecture, families[i].architecture))
             continue;
         builder b = {.file = file, .architecture = families[i].architecture, .program = p, .err = err};
+        b.used = xcalloc(file->tensor_count, sizeof *b.used);
         families[i].build(&b);
+        refuse_unused_tensors(&b);
+        free(b.used);
         if (b.status != BURRO_OK)
             program_free(p);
         return b.status;

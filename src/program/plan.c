@@ -46,6 +46,8 @@ void program_plan(program *p, value_id result)
         out->stride = (DIVIDE_UP(out->width, LINE_FLOATS) | 1) * LINE_FLOATS;
         out->offset = first_gap(p, live, kept, floats_of(out));
         p->scratch_floats = MAX_OF(p->scratch_floats, out->offset + floats_of(out));
+        const size_t rows = out->rows == ROWS_OUTPUTS ? STEP_MAX_SEQUENCES : STEP_MAX_TOKENS;
+        p->serving_floats = MAX_OF(p->serving_floats, out->offset + rows * out->copies * out->stride);
         live[kept] = p->ops[i].out;
         live_count = kept + 1;
     }

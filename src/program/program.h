@@ -111,6 +111,7 @@ typedef struct {
 
     value_id result; /* has a row for each output */
     size_t scratch_floats;
+    size_t serving_floats; /* of those, the ones touched while each sequence has a single output */
 } program;
 
 void program_free(program *p);

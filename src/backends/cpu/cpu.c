@@ -1,4 +1,4 @@
-/* The CPU back end: its life cycle, its memory and its ceilings. */
+/* The CPU back end: its life cycle and its memory. */
 #include "backends/cpu/cpu.h"
 
 #include "base/memory.h"
@@ -47,7 +47,11 @@ static void *carve(carver *memory, size_t bytes)
     return memory->start ? memory->start + offset : NULL;
 }
 
-static size_t carve_memory(cpu *c, size_t threads)
+typedef struct {
+    size_t dense, sparse;
+} carved_bytes;
+
+static carved_bytes carve_memory(cpu *c)
 {
     const program *p = c->host.program;
     size_t widest = 0, shared[INPUT_KIND_COUNT] = {0}, gathered[INPUT_KIND_COUNT] = {0};
@@ -61,9 +65,9 @@ static size_t carve_memory(cpu *c, size_t threads)
             gathered[kind] = MAX_OF(gathered[kind], o->kind == OP_EXPERT_UP ? bytes : 0);
         }
     }
-    carver memory = {c->memory.data, 0};
+    carver memory = {c->memory.data, 0}, sparse = {c->sparse_memory.data, 0};
     c->angles = carve(&memory, STEP_MAX_TOKENS * p->head_size * sizeof(float));
-    for (workspace *own = c->workspaces; own < c->workspaces + threads; own++) {
+    for (workspace *own = c->workspaces; own < c->workspaces + c->threads; own++) {
         for (size_t i = 0; i < TASK_PANELS; i++) {
             own->unpacked[i] = carve(&memory, UNPACKED_BYTES);
             own->sums[i] = carve(&memory, sizeof(float) * STEP_MAX_TOKENS * PANEL_ROWS);
@@ -73,13 +77,31 @@ static size_t carve_memory(cpu *c, size_t threads)
         own->experts = carve(&memory, cpu_expert_rows_bytes(p));
         for (size_t kind = 0; kind < INPUT_KIND_COUNT; kind++) {
             own->inputs[kind] = carve(&memory, shared[kind] / STEP_MAX_TOKENS * PRIVATE_INPUT_TOKENS);
-            own->gathered[kind] = carve(&memory, gathered[kind]);
+            own->gathered[kind] = carve(&sparse, gathered[kind]);
         }
     }
     for (size_t kind = 0; kind < INPUT_KIND_COUNT; kind++)
         c->inputs[kind] = carve(&memory, shared[kind]);
-    c->span_results = carve(&memory, SPAN_RESULTS_BYTES);
-    return memory.used;
+    c->span_results = carve(&sparse, SPAN_RESULTS_BYTES);
+    return (carved_bytes){memory.used, sparse.used};
+}
+
+static size_t working_bytes(const program *p, int threads)
+{
+    cpu counting = {.host.program = p, .threads = (size_t)threads};
+    counting.workspaces = xcalloc(counting.threads, sizeof *counting.workspaces);
+    const size_t bytes = carve_memory(&counting).dense + p->serving_floats * sizeof(float);
+    free(counting.workspaces);
+    return bytes;
+}
+
+static burro_status reserve_memory(cpu *c, burro_error *err)
+{
+    const carved_bytes needed = carve_memory(c);
+    TRY(os_reserve(needed.dense, true, "activations", &c->memory, err));
+    TRY(os_reserve(needed.sparse, false, "activations", &c->sparse_memory, err));
+    carve_memory(c);
+    return BURRO_OK;
 }
 
 static void destroy(backend *self)
@@ -88,6 +110,7 @@ static void destroy(backend *self)
     host_backend_release(self);
     os_unreserve(&c->weights);
     os_unreserve(&c->memory);
+    os_unreserve(&c->sparse_memory);
     free(c->matrices);
     free(c->workspaces);
     free(c);
@@ -105,70 +128,28 @@ static burro_status create(const program *p, const backend_options *options, bac
         [OP_EXPERT_UP] = cpu_expert_up,
         [OP_EXPERT_DOWN] = cpu_expert_down,
     };
-    const size_t threads = (size_t)options->threads;
     cpu *c = xcalloc(1, sizeof *c);
     c->kernels = cpu_kernels_named(options->tier);
-    c->workspaces = xcalloc(threads, sizeof *c->workspaces);
+    c->threads = (size_t)options->threads;
+    c->workspaces = xcalloc(c->threads, sizeof *c->workspaces);
     if (host_backend_init(&c->host, p, ops, options->threads, page_bytes(p), err) != BURRO_OK ||
-        os_reserve(carve_memory(c, threads), true, "activations", &c->memory, err) != BURRO_OK ||
-        cpu_load_weights(c, options->weights_are_mapped, err) != BURRO_OK) {
+        reserve_memory(c, err) != BURRO_OK || cpu_load_weights(c, options->weights_are_mapped, err) != BURRO_OK) {
         destroy(&c->host);
         return err->status;
     }
-    carve_memory(c, threads);
     *out = &c->host;
     return BURRO_OK;
-}
-
-typedef struct {
-    const cpu *c;
-    enum { TRIAL_MEMORY, TRIAL_INTEGERS, TRIAL_FLOATS } kind;
-    double work;
-} trial;
-
-/* Memory is measured on the weights themselves: that takes none extra, and counts what the caches really save. */
-static void run_trial(void *context, const pool_thread *thread)
-{
-    enum { ROUNDS = 1 << 20, MOST_BYTES = 1 << 30 };
-    trial *t = context;
-    const cpu_kernels *kernels = t->c->kernels;
-    const size_t share = MIN_OF(cpu_weight_bytes(t->c->host.program), MOST_BYTES) / thread->count;
-    const double work = t->kind == TRIAL_MEMORY
-                            ? kernels->stream_memory(t->c->weights.data + thread->index * share, share)
-                        : t->kind == TRIAL_INTEGERS ? kernels->multiply_integers(ROUNDS)
-                                                    : kernels->multiply_floats(ROUNDS);
-    if (thread->index == 0)
-        t->work = work * (double)thread->count;
-}
-
-static double best_rate(const cpu *c, trial t)
-{
-    enum { TRIES = 5 };
-    double best = 0;
-    for (int i = 0; i < TRIES; i++) {
-        const double start = os_seconds();
-        pool_run(c->host.pool, run_trial, &t);
-        const double rate = t.work / (os_seconds() - start);
-        best = MAX_OF(best, rate);
-    }
-    return best;
-}
-
-static backend_peaks measure(backend *self)
-{
-    const cpu *c = (const cpu *)self;
-    return (backend_peaks){best_rate(c, (trial){c, TRIAL_MEMORY, 0}), best_rate(c, (trial){c, TRIAL_INTEGERS, 0}),
-                           best_rate(c, (trial){c, TRIAL_FLOATS, 0})};
 }
 
 const backend_class cpu_backend = {
     .name = "cpu",
     .weight_bytes = cpu_weight_bytes,
+    .working_bytes = working_bytes,
     .page_bytes = page_bytes,
     .create = create,
     .destroy = destroy,
     .reserve_pages = host_reserve_pages,
     .run = host_run,
     .result = host_result,
-    .measure = measure,
+    .measure = cpu_measure,
 };

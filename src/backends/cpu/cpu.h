@@ -28,7 +28,10 @@ typedef struct {
     os_region weights;
     matrix (*matrices)[MAX_PROJECTIONS]; /* by op; for OP_EMBED, the table if it is resident */
 
-    os_region memory; /* that the pointers below lead into */
+    size_t threads;
+    /* That the pointers below lead into. The second is for buffers of which little is touched as a rule, so it has no
+     * huge pages. */
+    os_region memory, sparse_memory;
     workspace *workspaces;
     char *inputs[INPUT_KIND_COUNT];
     float *angles; /* of each token of the step */
@@ -43,6 +46,9 @@ static inline const matrix *cpu_matrices(const cpu *c, const op *o)
 /* weights.c */
 size_t cpu_weight_bytes(const program *p);
 burro_status cpu_load_weights(cpu *c, bool weights_are_mapped, burro_error *err);
+
+/* ceilings.c */
+backend_peaks cpu_measure(backend *self);
 
 /* product.c */
 

@@ -18,6 +18,11 @@ static void store_head(const cpu *c, const op *o, size_t row, size_t kv_head, fl
     float *qkv = host_row(&c->host, o->in, row);
     uint16_t *piece = kv_piece(&c->host, o, place, kv_head, place->position), key[LIMIT_HEAD_SIZE];
 
+    const float *next = host_row(&c->host, o->in, row + 1);
+    prefetch_range(next + kv_head * group * size, group * size * sizeof(float));
+    prefetch_range(next + (p->heads + kv_head) * size, size * sizeof(float));
+    prefetch_range(next + (p->heads + p->kv_heads + kv_head) * size, size * sizeof(float));
+
     for (size_t head = kv_head * group; head < (kv_head + 1) * group; head++)
         turn_head(c, &o->attention.query_norm, row, qkv + head * size);
 

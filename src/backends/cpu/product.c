@@ -137,11 +137,14 @@ static bool is_gated(const op *o)
 }
 
 /* A task takes the same panel of gate and up, or else one from each half of a matrix. Either way, a thread that does
- * consecutive tasks reads two long streams. */
+ * consecutive tasks reads two long streams. A matrix that is small for the thread count goes a panel at a time. */
 size_t cpu_task_count(const cpu *c, const op *o, size_t which)
 {
+    enum { FEWEST_PANELS_PER_THREAD = 6 };
     const size_t panels = cpu_matrices(c, o)[which].panels;
-    return is_gated(o) ? (which == 0 ? panels : 0) : DIVIDE_UP(panels, TASK_PANELS);
+    if (is_gated(o))
+        return which == 0 ? panels : 0;
+    return panels < FEWEST_PANELS_PER_THREAD * c->threads ? panels : DIVIDE_UP(panels, TASK_PANELS);
 }
 
 void cpu_multiply(const cpu *c, const product *job, const workspace *own)

@@ -2,8 +2,8 @@
 #include "backends/cpu/cpu.h"
 #include "base/memory.h"
 
-/* About what one task repacks, and so how much of the file each thread keeps mapped at a time. */
-enum { PIECE_BYTES = 4 << 20 };
+/* Each thread keeps the piece of the file that it is repacking mapped, and that counts as memory. */
+enum { PIECE_BYTES = 4 << 20, ALL_PIECES_BYTES = 32 << 20 };
 
 size_t cpu_weight_bytes(const program *p)
 {
@@ -24,13 +24,13 @@ typedef struct {
 
 typedef struct {
     piece *pieces;
-    size_t count, capacity;
+    size_t count, capacity, piece_bytes;
     bool weights_are_mapped;
 } loading;
 
 static void add_pieces(loading *load, const matrix *m)
 {
-    const size_t panels = m->panels * m->source->shape[2], each = DIVIDE_UP(PIECE_BYTES, m->panel_bytes);
+    const size_t panels = m->panels * m->source->shape[2], each = DIVIDE_UP(load->piece_bytes, m->panel_bytes);
     for (size_t first = 0; first < panels; first += each) {
         ARRAY_RESERVE(load->pieces, load->capacity, load->count + 1);
         load->pieces[load->count++] = (piece){m, first, MIN_OF(first + each, panels)};
@@ -58,7 +58,8 @@ burro_status cpu_load_weights(cpu *c, bool weights_are_mapped, burro_error *err)
     const program *p = c->host.program;
     TRY(os_reserve(cpu_weight_bytes(p), true, "the weights", &c->weights, err));
     c->matrices = xcalloc(p->op_count, sizeof *c->matrices);
-    loading load = {.weights_are_mapped = weights_are_mapped};
+    loading load = {.piece_bytes = MIN_OF(ALL_PIECES_BYTES / c->threads, PIECE_BYTES),
+                    .weights_are_mapped = weights_are_mapped};
     char *next = c->weights.data;
     for (size_t i = 0; i < p->op_count; i++) {
         for (size_t j = 0; op_has_projections(&p->ops[i]) && j < p->ops[i].linear.projection_count; j++) {

@@ -216,6 +216,12 @@ static size_t weight_bytes(const program *p)
     return 0;
 }
 
+static size_t working_bytes(const program *p, int threads)
+{
+    (void)threads;
+    return 2 * p->serving_floats * sizeof(float); /* with their normalised copy */
+}
+
 static void destroy(backend *self)
 {
     reference *own = (reference *)self;
@@ -250,6 +256,7 @@ static burro_status create(const program *p, const backend_options *options, bac
 const backend_class reference_backend = {
     .name = "reference",
     .weight_bytes = weight_bytes,
+    .working_bytes = working_bytes,
     .page_bytes = page_bytes,
     .create = create,
     .destroy = destroy,

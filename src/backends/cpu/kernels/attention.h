@@ -1,27 +1,29 @@
 /* The parts of attention other than its two products. */
 #pragma once
 
-static void rotate(const rope *r, const float *restrict angles, float *restrict head)
+ALWAYS_INLINE void turn_pairs(const float *restrict angles, size_t pairs, float *first, float *second, size_t stride)
+{
+    for (size_t i = 0; i < pairs; i++) {
+        const float a = first[i * stride], b = second[i * stride], cosine = angles[i], sine = angles[pairs + i];
+        first[i * stride] = a * cosine - b * sine;
+        second[i * stride] = a * sine + b * cosine;
+    }
+}
+
+static void rotate(const rope *r, const float *angles, float *head)
 {
     const size_t pairs = r->dimensions / 2;
-    const float *cosines = angles, *sines = angles + pairs;
-    for (size_t i = 0; i < pairs && r->style == ROPE_ADJACENT; i++) {
-        const float a = head[2 * i], b = head[2 * i + 1];
-        head[2 * i] = a * cosines[i] - b * sines[i];
-        head[2 * i + 1] = a * sines[i] + b * cosines[i];
-    }
-    for (size_t i = 0; i < pairs && r->style == ROPE_HALVES; i++) {
-        const float a = head[i], b = head[pairs + i];
-        head[i] = a * cosines[i] - b * sines[i];
-        head[pairs + i] = a * sines[i] + b * cosines[i];
-    }
+    if (r->style == ROPE_ADJACENT)
+        turn_pairs(angles, pairs, head, head + 1, 2);
+    else
+        turn_pairs(angles, pairs, head, head + pairs, 1);
 }
 
 static void to_fp16(const float *in, size_t count, uint16_t *out)
 {
     const floats largest = all_floats(65504);
     for (size_t i = 0; i < count; i += LANES)
-        store_fp16(out + i, float_min(float_max(load_floats(in + i), -largest), largest));
+        store_fp16(out + i, float_min(largest, float_max(-largest, load_floats(in + i))));
 }
 
 static softmax_state softmax(float *scores, size_t first, size_t end, size_t count)
@@ -37,7 +39,7 @@ static softmax_state softmax(float *scores, size_t first, size_t end, size_t cou
         largest[v] = all_floats(NO_SCORE / 2); /* so that a span with no keys gives no weight */
     for (size_t i = 0; i < count; i += PANEL_ROWS) {
         UNROLLED (v, PANEL_VECTORS)
-            largest[v] = float_max(largest[v], load_floats(scores + i + v * LANES));
+            largest[v] = keep_largest(largest[v], load_floats(scores + i + v * LANES));
     }
     UNROLLED (v, PANEL_VECTORS - 1)
         largest[0] = float_max(largest[0], largest[v + 1]);

@@ -21,8 +21,14 @@ ALWAYS_INLINE floats times_sigmoid(floats x, floats gate)
     return x / (1 + power_of_two(float_min(gate * -LOG2_E, all_floats(100))));
 }
 
+ALWAYS_INLINE float *output_row(const epilogue *job, size_t token)
+{
+    return job->out + (job->out_rows ? job->out_rows[token] : token) * job->out_stride;
+}
+
 ALWAYS_INLINE void finish_as(activation kind, const epilogue *shared_job)
 {
+    enum { LEAD_TOKENS = 8 }; /* rows lie too far apart for the processor to foresee */
     const epilogue job = *shared_job;
     float bias[2][PANEL_ROWS] = {0};
     UNROLLED (i, 2) {
@@ -30,7 +36,8 @@ ALWAYS_INLINE void finish_as(activation kind, const epilogue *shared_job)
             memcpy(bias[i], job.bias[i], job.columns * sizeof(float));
     }
     for (size_t t = 0; t < job.tokens; t++) {
-        float *row = job.out + (job.out_rows ? job.out_rows[t] : t) * job.out_stride, partial[PANEL_ROWS];
+        prefetch_range(output_row(&job, MIN_OF(t + LEAD_TOKENS, job.tokens - 1)), PANEL_ROWS * sizeof(float));
+        float *row = output_row(&job, t), partial[PANEL_ROWS];
         float *out = row;
         if (job.columns < PANEL_ROWS)
             out = memcpy(memset(partial, 0, sizeof partial), row, job.columns * sizeof(float));

@@ -36,13 +36,19 @@ static void normalize(const norm *n, const float *in, size_t width, float *out)
         out[i] = (in[i] - mean) * scale * weight[i] + (bias ? bias[i] : 0);
 }
 
+/* A NaN counts as infinite. Otherwise it would be lost here, and damaged weights would give nonsense, not an error. */
+ALWAYS_INLINE floats keep_largest(floats largest, floats x)
+{
+    return float_max(largest, float_min(x, all_floats(INFINITY)));
+}
+
 /* Rounds to ±127, never -128, and returns the scale. */
 ALWAYS_INLINE float round_to_bytes(const float *in, size_t count, int8_t *out)
 {
     floats largest[PANEL_VECTORS] = {0};
     for (size_t i = 0; i < count; i += PANEL_ROWS) {
         UNROLLED (v, PANEL_VECTORS)
-            largest[v] = float_max(largest[v], (floats)(load_ints(in + i + v * LANES) & INT32_MAX));
+            largest[v] = keep_largest(largest[v], (floats)(load_ints(in + i + v * LANES) & INT32_MAX));
     }
     UNROLLED (v, PANEL_VECTORS - 1)
         largest[0] = float_max(largest[0], largest[v + 1]);

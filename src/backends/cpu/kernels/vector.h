@@ -1,7 +1,8 @@
 /* Vectors of LANES 32-bit lanes, and the operations that need no instruction set of their own.
  *
  * A tier defines LANES, includes this, and then supplies:
- *   float_multiply_add, float_max, float_min, largest_lane, lane_sum, load_fp16, store_fp16, load_bf16, store_int8
+ *   float_max, float_min  which give their second argument, or a NaN, if either is one
+ *   float_multiply_add, largest_lane, lane_sum, load_fp16, store_fp16, load_bf16, store_int8
  *   dot_pairs          adds the products of int16 pairs to each lane
  *   dot_q8, Q8_BIASED  adds the products of four Q8_0 weights and inputs; whether the weights must be made unsigned
  *   IN_REGISTER        makes a vector opaque to the optimiser
