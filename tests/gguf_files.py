@@ -24,6 +24,9 @@ def rewrite(source, target, changes=None, shard_tensors=0):
     for tensor in reader.tensors:
         if contents := changes.pop(tensor.name, (tensor.data, tensor.tensor_type)):
             writer.add_tensor(tensor.name, contents[0], raw_dtype=contents[1])
+    for name in [name for name, value in changes.items() if isinstance(value, tuple)]:
+        array, kind = changes.pop(name)
+        writer.add_tensor(name, array, raw_dtype=kind)
     for name, field in reader.fields.items():
         if not name.startswith("GGUF.") and name != "general.architecture" and name not in changes:
             writer.add_key_value(name, field.contents(), *field.types)

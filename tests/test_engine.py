@@ -50,6 +50,24 @@ def test_memory_is_the_file_and_the_kv_in_use(release, tmp_path):
     assert 0.8 < (long - short) / (1024 * kv_per_token) < 1.2
 
 
+@pytest.mark.parametrize(
+    ("megabytes", "prompt", "cause"),
+    [(20, 1, "out of memory: the model needs"), (200, 1, None), (200, 512, "out of memory: the KV cache")],
+)
+def test_too_little_memory_is_an_error_before_it_is_touched(release, tmp_path, megabytes, prompt, cause):
+    """A token's keys and values take 0.5 MB here. burro sees a made-up /proc/meminfo."""
+    sizes = {"layers": 16, "heads": 16, "kv_heads": 16, "head_dim": 512, "ffn": 256}
+    model = make_model(tmp_path / "model.gguf", "llama-tiny", *(f"--set={key}={value}" for key, value in sizes.items()))
+    (tmp_path / "meminfo").write_text(f"MemAvailable: {megabytes * 1000} kB\n")
+    confined = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" /proc/meminfo && exec "$@"', tmp_path / "meminfo"]
+    if subprocess.run([*confined, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this system allows no private mount namespace")
+    command = [release / "burro", "bench", model, "--repeat=1", "--threads=2", f"--case=pp{prompt}"]
+    result = subprocess.run([*confined, *command], capture_output=True, text=True)
+    assert result.returncode == bool(cause)
+    assert (cause or "") in result.stderr
+
+
 @pytest.mark.parametrize("tier", ["", "plain"], ids=["fastest", "plain"])
 @pytest.mark.parametrize("name", ["attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up", "ffn_down"])
 def test_weights_that_are_not_numbers_give_an_error(sanitized, tmp_path, monkeypatch, name, tier):
@@ -59,7 +77,11 @@ def test_weights_that_are_not_numbers_give_an_error(sanitized, tmp_path, monkeyp
     next(tensor for tensor in reader.tensors if tensor.name == f"blk.1.{name}.weight").data[5] = 0xFF
     reader.data.flush()
     result = subprocess.run(
-        [sanitized / "burro", "run", model, "hi", "-o", "num_predict=2"], capture_output=True, text=True, input="", timeout=60
+        [sanitized / "burro", "run", model, "hi", "-o", "num_predict=2"],
+        capture_output=True,
+        text=True,
+        input="",
+        timeout=60,
     )
     assert result.returncode == 1
     assert "weights are damaged" in result.stderr

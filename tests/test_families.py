@@ -59,6 +59,14 @@ def test_a_quantised_file_runs_on_the_cpu_as_on_the_reference(release, tmp_path,
     assert worst_divergence(release, model, "cpu", reference, share) < logits.FAST_BOUND + spill(variant)
 
 
+def test_experts_run_from_the_keys_that_ollama_writes(sanitized, tmp_path):
+    variant = "qwen3moe-unnormalised"
+    ours = logits.convert(sanitized, tiny_models.folder(variant), tmp_path / "ours.gguf")
+    changes = {"expert_feed_forward_length": None, "expert_weights_norm": None, "norm_top_k_prob": False}
+    theirs = gguf_files.rewrite(ours, tmp_path / "theirs.gguf", {f"qwen3moe.{key}": to for key, to in changes.items()})
+    assert worst_divergence(sanitized, theirs, "reference", truth(variant), 1) < logits.REFERENCE_BOUND
+
+
 def test_shards_run_as_the_whole_file_does(sanitized, tmp_path):
     whole = logits.convert(sanitized, tiny_models.folder(), tmp_path / "whole.gguf")
     gguf_files.rewrite(whole, tmp_path / "part.gguf", shard_tensors=8)

@@ -4,7 +4,7 @@
 #include "devices/host.h"
 
 /* Free memory is asked for again each time the cache has grown by this much. */
-enum { GROWTH_BYTES = 32 << 20 };
+enum { GROWTH_BYTES = 16 << 20 };
 
 void kv_cache_free(kv_cache *cache)
 {
