@@ -33,3 +33,17 @@ burro_status json_read_object(const char *path, json_t **object, burro_error *er
     os_unmap_file(&file);
     return status;
 }
+
+str_view json_text(const json_t *value)
+{
+    return json_is_string(value) ? (str_view){json_string_value(value), json_string_length(value)} : str_from("");
+}
+
+json_t *json_from_text(str_view text)
+{
+    strbuf repaired = {0};
+    utf8_append_repaired(&repaired, text);
+    json_t *value = json_stringn_nocheck(strbuf_view(&repaired).data, repaired.size);
+    strbuf_free(&repaired);
+    return value;
+}

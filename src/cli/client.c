@@ -2,13 +2,13 @@
 
 #include <curl/curl.h>
 
+#include "base/json.h"
 #include "base/limits.h"
 #include "base/memory.h"
 #include "cli/interrupt.h"
 #include "cli/progress_bar.h"
 #include "cli/rendezvous.h"
 #include "server/address.h"
-#include "server/request_json.h"
 #include "server/server.h"
 #include "store/address_scope.h"
 

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "cli/statistics.h"
 #include "cli/terminal_text.h"
-#include "server/request_json.h"
 
 typedef struct {
     conversation *conversation;

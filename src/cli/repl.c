@@ -3,11 +3,11 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "cli/command_line.h"
 #include "cli/interrupt.h"
 #include "cli/line_editor.h"
 #include "server/options.h"
-#include "server/request_json.h"
 
 #define QUOTES "\"\"\""
 #define SPACES " \t\n"

@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/settings.h"
 #include "cli/command_line.h"
 #include "cli/commands.h"
@@ -10,7 +11,6 @@
 #include "cli/repl.h"
 #include "server/keep_alive.h"
 #include "server/options.h"
-#include "server/request_json.h"
 
 /* What a shell reports for a command that the signal ended. */
 enum { EXIT_INTERRUPTED = 128 + SIGINT, EXIT_UNREAD = 128 + SIGPIPE };

@@ -1,6 +1,6 @@
 #include "cli/statistics.h"
 
-#include "server/request_json.h"
+#include "base/json.h"
 
 #define LABEL "%-22s"
 

@@ -1,10 +1,10 @@
 #include "server/chat.h"
 
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/os.h"
 #include "server/log.h"
 #include "server/options.h"
-#include "server/request_json.h"
 
 struct chat {
     scheduler *scheduler;

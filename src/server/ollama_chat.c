@@ -2,9 +2,9 @@
 #include <time.h>
 #include <uv.h>
 
+#include "base/json.h"
 #include "base/memory.h"
 #include "server/ollama_request.h"
-#include "server/request_json.h"
 #include "server/routes.h"
 
 typedef struct {

@@ -1,4 +1,5 @@
 /* /api/pull. The store pushes its progress and a reply is pulled, so the download runs on a thread of its own. */
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/os.h"
 #include "server/log.h"

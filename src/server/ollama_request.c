@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "base/json.h"
 #include "server/keep_alive.h"
 #include "server/request_json.h"
 

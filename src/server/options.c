@@ -3,6 +3,7 @@
 #include <math.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "base/limits.h"
 #include "engine/sampler.h"
 #include "server/request_json.h"

@@ -1,7 +1,7 @@
 #include "server/prompt.h"
 
+#include "base/json.h"
 #include "base/memory.h"
-#include "server/request_json.h"
 
 enum { MOST_RESERVED_TOKENS = 1024, PROMPT_FLAGS = BURRO_TOKENIZE_SPECIAL | BURRO_TOKENIZE_BOS };
 

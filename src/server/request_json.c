@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "base/limits.h"
 #include "base/utf8.h"
 
@@ -135,18 +136,4 @@ burro_status request_model(const json_t *object, const char **model, burro_error
     if (strlen(*model) != json_string_length(name))
         return error_set(err, BURRO_INVALID, "invalid model name");
     return **model ? BURRO_OK : error_set(err, BURRO_INVALID, "model is required");
-}
-
-str_view json_text(const json_t *value)
-{
-    return json_is_string(value) ? (str_view){json_string_value(value), json_string_length(value)} : str_from("");
-}
-
-json_t *json_from_text(str_view text)
-{
-    strbuf repaired = {0};
-    utf8_append_repaired(&repaired, text);
-    json_t *value = json_stringn_nocheck(strbuf_view(&repaired).data, repaired.size);
-    strbuf_free(&repaired);
-    return value;
 }

@@ -21,9 +21,3 @@ burro_status request_flag(const json_t *object, const char *key, bool *flag, bur
 
 /* The model that a request names; fails if there is none. */
 burro_status request_model(const json_t *object, const char **model, burro_error *err);
-
-/* Empty for NULL and for values that are not strings. */
-str_view json_text(const json_t *value);
-
-/* A string value, with U+FFFD for each broken byte. */
-json_t *json_from_text(str_view text);

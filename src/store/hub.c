@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include "base/json.h"
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/utf8.h"
@@ -71,8 +72,7 @@ static burro_status fetch_json(const hub_repo *repo, const char *url, json_type 
 
 static str_view string_in(const json_t *object, const char *key)
 {
-    const json_t *value = json_object_get(object, key);
-    return json_is_string(value) ? (str_view){json_string_value(value), json_string_length(value)} : str_from("");
+    return json_text(json_object_get(object, key));
 }
 
 static burro_status find_commit(hub_repo *repo, stage *progress, burro_error *err)

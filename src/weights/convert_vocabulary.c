@@ -120,7 +120,7 @@ static int32_t named_token(const settings *files, const vocabulary_draft *draft,
     /* As in transformers, special_tokens_map.json wins in folders older than added_tokens_decoder. */
     if (mapped && (!value || !json_object_get(files->tokenizer, "added_tokens_decoder")))
         value = mapped;
-    return draft_find(draft, draft_string(json_is_object(value) ? json_object_get(value, "content") : value));
+    return draft_find(draft, json_text(json_is_object(value) ? json_object_get(value, "content") : value));
 }
 
 /* Item `index` of an id or a list of ids. One outside the vocabulary is a leftover default, and gives NO_TOKEN. */
@@ -269,10 +269,10 @@ static burro_status collect_json_templates(const json_t *file, template_list *li
     const json_t *value = json_object_get(file, "chat_template");
     for (size_t i = 0; i < json_array_size(value); i++) {
         const json_t *item = json_array_get(value, i);
-        TRY(set_template(list, draft_string(json_object_get(item, "name")),
-                         draft_string(json_object_get(item, "template")), err));
+        TRY(set_template(list, json_text(json_object_get(item, "name")), json_text(json_object_get(item, "template")),
+                         err));
     }
-    return set_template(list, str_from("default"), draft_string(value), err);
+    return set_template(list, str_from("default"), json_text(value), err);
 }
 
 static burro_status collect_file_template(const char *folder, const char *file, const char *name, arena *storage,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/json.h"
 #include "base/limits.h"
 #include "base/memory.h"
 
@@ -54,7 +55,7 @@ burro_status draft_define(vocabulary_draft *draft, int64_t id, str_view spelling
 
 burro_status draft_add(vocabulary_draft *draft, int64_t id, const json_t *description, burro_error *err)
 {
-    const str_view spelling = draft_string(json_object_get(description, "content"));
+    const str_view spelling = json_text(json_object_get(description, "content"));
     TRY(check_token(draft, id, spelling, err));
     if (json_is_true(json_object_get(description, "single_word")))
         return error_set(err, BURRO_UNSUPPORTED, "the added token \"%.*s\" has single_word set, which burro lacks",

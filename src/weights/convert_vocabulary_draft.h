@@ -50,12 +50,6 @@ burro_status draft_read_sentencepiece(vocabulary_draft *draft, str_view model, b
  * for each NUL; the draft puts them back. */
 burro_status draft_load_tokenizer_json(const char *path, json_t **root, burro_error *err);
 
-/* Empty unless `value` is a string. */
-static inline str_view draft_string(const json_t *value)
-{
-    return json_is_string(value) ? (str_view){json_string_value(value), json_string_length(value)} : str_from("");
-}
-
 /* NO_TOKEN unless `value` is an integer. */
 static inline int64_t draft_id(const json_t *value)
 {

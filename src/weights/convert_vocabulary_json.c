@@ -57,7 +57,7 @@ static str_view restore_nuls(vocabulary_draft *draft, str_view text)
 
 static str_view field(const json_t *object, const char *name)
 {
-    return draft_string(json_object_get(object, name));
+    return json_text(json_object_get(object, name));
 }
 
 static bool is_step(const json_t *step, const char *type)
@@ -221,10 +221,10 @@ static burro_status read_tokens(vocabulary_draft *draft, const json_t *model, bu
 /* A merge is "left right" or ["left", "right"]. */
 static bool split_merge(const json_t *merge, str_view *left, str_view *right)
 {
-    const str_view text = draft_string(merge);
+    const str_view text = json_text(merge);
     const char *space = memchr(text.data, ' ', text.size);
-    *left = space ? (str_view){text.data, (size_t)(space - text.data)} : draft_string(json_array_get(merge, 0));
-    *right = space ? str_skip(text, left->size + 1) : draft_string(json_array_get(merge, 1));
+    *left = space ? (str_view){text.data, (size_t)(space - text.data)} : json_text(json_array_get(merge, 0));
+    *right = space ? str_skip(text, left->size + 1) : json_text(json_array_get(merge, 1));
     return (space || json_array_size(merge) == 2) && !contains(*left, " ") && !contains(*right, " ");
 }
 
