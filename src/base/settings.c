@@ -7,13 +7,10 @@
 
 char *setting_read(const char *name)
 {
-    static const char wrapping[] = " \t\r\n\"'";
     const char *value = getenv(name);
     if (!value)
         return NULL;
-    str_view text = str_from(value + strspn(value, wrapping));
-    while (text.size > 0 && strchr(wrapping, text.data[text.size - 1]))
-        text.size--;
+    const str_view text = str_trim(str_from(value), " \t\r\n\"'");
     return text.size > 0 ? str_copy(text) : NULL;
 }
 

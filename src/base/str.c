@@ -13,6 +13,27 @@ int str_compare(str_view a, str_view b)
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
+static bool is_among(char character, const char *characters)
+{
+    return character != '\0' && strchr(characters, character);
+}
+
+str_view str_trim(str_view text, const char *characters)
+{
+    while (text.size > 0 && is_among(text.data[0], characters))
+        text = str_skip(text, 1);
+    while (text.size > 0 && is_among(text.data[text.size - 1], characters))
+        text.size--;
+    return text;
+}
+
+void str_make_lower(char *text)
+{
+    for (; *text; text++)
+        if (*text >= 'A' && *text <= 'Z')
+            *text += 'a' - 'A';
+}
+
 static char *make_room(strbuf *buffer, size_t extra)
 {
     ARRAY_RESERVE(buffer->data, buffer->capacity, buffer->size + extra + 1);

@@ -50,6 +50,12 @@ static inline bool str_is(str_view text, const char *expected)
 /* Orders by bytes, like strcmp. */
 int str_compare(str_view a, str_view b);
 
+/* `text` without any of `characters` at either end. */
+str_view str_trim(str_view text, const char *characters);
+
+/* Changes ASCII letters only, whatever the locale. */
+void str_make_lower(char *text);
+
 /* A growing buffer; {0} is empty. Once anything is appended `data` ends in a NUL and may be taken over and passed to
  * free(). Growth aborts if memory runs out, so bound outside input by a limit first. */
 typedef struct {

@@ -32,10 +32,7 @@ static bool take_word(const char **text, const char *word)
 
 static str_view trimmed(const char *text)
 {
-    str_view view = str_from(text + strspn(text, SPACES));
-    while (view.size > 0 && strchr(SPACES, view.data[view.size - 1]))
-        view.size--;
-    return view;
+    return str_trim(str_from(text), SPACES);
 }
 
 static bool is_between(str_view text, const char *quotes)

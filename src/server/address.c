@@ -1,6 +1,5 @@
 #include "server/address.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -44,8 +43,7 @@ static bool take_host(const char **text, address *out)
     *text += host.size;
     if (!set_host(out, host.size > 0 ? host : str_from("0.0.0.0")))
         return false;
-    for (char *letter = out->host; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    str_make_lower(out->host);
     return !out->host[strspn(out->host, "abcdefghijklmnopqrstuvwxyz0123456789.-_:[]")];
 }
 

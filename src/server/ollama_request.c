@@ -1,6 +1,5 @@
 #include "server/ollama_request.h"
 
-#include <ctype.h>
 #include <math.h>
 
 #include "base/json.h"
@@ -103,8 +102,7 @@ static burro_status read_message(const json_t *message, json_t *messages, burro_
     if (!is_used(role))
         return error_set(err, BURRO_INVALID, "\"role\" is required: system, user or assistant");
     char *lowered = str_copy(json_text(role));
-    for (char *letter = lowered; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    str_make_lower(lowered);
     add_message(messages, lowered, content);
     free(lowered);
     return BURRO_OK;

@@ -14,8 +14,8 @@ bool digest_parse(digest_kind kind, str_view hex, digest *out)
     for (size_t i = 0; i < hex.size; i++)
         if (!isxdigit((unsigned char)hex.data[i]))
             return false;
-    for (size_t i = 0; i < hex.size; i++)
-        out->hex[i] = (char)tolower(hex.data[i]);
+    memcpy(out->hex, hex.data, hex.size);
+    str_make_lower(out->hex);
     return true;
 }
 

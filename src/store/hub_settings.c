@@ -1,6 +1,5 @@
 #include "store/hub_settings.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 #include "base/limits.h"
@@ -41,10 +40,7 @@ static char *token_path(void)
 /* The token goes into a header, so it may hold nothing that could end one. */
 static burro_status accept_token(str_view text, const char *source, char **token, burro_error *err)
 {
-    while (text.size > 0 && isspace((unsigned char)text.data[0]))
-        text = str_skip(text, 1);
-    while (text.size > 0 && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
+    text = str_trim(text, " \t\r\n");
     bool valid = text.size <= LIMIT_HUB_TOKEN_BYTES;
     for (size_t i = 0; i < text.size && valid; i++)
         valid = text.data[i] > ' ' && text.data[i] <= '~';

@@ -1,6 +1,5 @@
 #include "store/layout.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -26,8 +25,7 @@ char *layout_blob(const char *root, const digest *sha256)
 char *layout_pull_folder(const char *root, const model_name *name)
 {
     name_text folded = model_name_text(name);
-    for (char *c = folded.text; *c; c++)
-        *c = (char)tolower(*c);
+    str_make_lower(folded.text);
     return str_format("%s/blobs/burro-pull-%.16s", root, digest_of(str_from(folded.text)).hex);
 }
 
