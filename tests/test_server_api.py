@@ -1,6 +1,7 @@
 """The HTTP API, through the official Python client and raw requests."""
 
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -137,6 +138,18 @@ def test_a_prompt_that_cannot_fit_is_refused_with_both_sizes(server, options, si
     body = {"model": "tiny", "prompt": "1" * 40000, "raw": True, "options": options}
     response = server.request("/api/generate", body)
     assert response.status == 400 and b"has 40000 tokens" in response.body and b"holds %d " % size in response.body
+
+
+def test_a_huge_prompt_is_not_counted_to_its_end(server):
+    huge, options = "1" * 4_000_000, GREEDY | {"num_ctx": 64}
+    for fields in ({"prompt": huge, "raw": True}, {"prompt": huge}):
+        response = server.request("/api/generate", {"model": "tiny", "options": options} | fields)
+        counted = re.search(rb"has more than (\d+) tokens", response.body)
+        assert response.status == 400 and 64 < int(counted[1]) < len(huge) / 10
+
+    chat = messages(("user", huge), ("assistant", "no"), ("user", "a"))
+    reply = server.ask("/api/chat", messages=chat, options=options)
+    assert reply["dropped_messages"] == 2 and outcome(reply) == outcome(server.ask(prompt="a"))
 
 
 def test_oldest_turns_are_dropped_and_reported(server):

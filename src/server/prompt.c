@@ -5,6 +5,23 @@
 
 enum { MOST_RESERVED_TOKENS = 1024, PROMPT_FLAGS = BURRO_TOKENIZE_SPECIAL | BURRO_TOKENIZE_BOS };
 
+/* Real text has about four bytes a token, so what fits the context is hardly ever longer than the first sample. */
+enum { LEAST_SAMPLE_BYTES = 256 << 10, SAMPLE_BYTES_PER_TOKEN = 16, SAMPLE_GROWTH = 4 };
+
+/* Tries ever longer starts of the text, and stops at one that would fill the context twice over, so that the time to
+ * refuse a text depends on the context and not on the text. A cut changes only the few tokens next to it. */
+static burro_status encode_text(str_view text, const prompt_rules *rules, prompt *out, burro_error *err)
+{
+    for (size_t size = MAX_OF(LEAST_SAMPLE_BYTES, SAMPLE_BYTES_PER_TOKEN * rules->context);; size *= SAMPLE_GROWTH) {
+        const str_view sample = {text.data, MIN_OF(size, text.size)};
+        out->tokens.count = 0;
+        out->is_cut = sample.size < text.size;
+        TRY(tokenizer_encode(rules->tokenizer, sample, PROMPT_FLAGS, &out->tokens, err));
+        if (!out->is_cut || out->tokens.count > 2 * rules->context)
+            return BURRO_OK;
+    }
+}
+
 static bool has_role(const json_t *message, const char *role)
 {
     return str_is(json_text(json_object_get(message, "role")), role);
@@ -38,7 +55,6 @@ static burro_status encode_chat(const json_t *job, const prompt_rules *rules, si
     const json_t *messages = json_object_get(job, "messages");
     json_t *kept = without_oldest_turns(messages, dropped_turns);
     out->dropped_messages = json_array_size(messages) - json_array_size(kept);
-    out->tokens.count = 0;
 
     /* A last message from the assistant is the start of the reply. */
     const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
@@ -57,7 +73,7 @@ static burro_status encode_chat(const json_t *job, const prompt_rules *rules, si
     if (is_begun)
         strbuf_append(&text, json_text(json_object_get(last, "content")));
     if (status == BURRO_OK)
-        status = tokenizer_encode(rules->tokenizer, strbuf_view(&text), PROMPT_FLAGS, &out->tokens, err);
+        status = encode_text(strbuf_view(&text), rules, out, err);
     strbuf_free(&text);
     json_decref(kept);
     return status;
@@ -102,20 +118,18 @@ static void insert_earlier_tokens(const json_t *earlier, prompt *out)
 burro_status prompt_build(const json_t *job, const prompt_rules *rules, prompt *out, burro_error *err)
 {
     *out = (prompt){0};
-    TRY(tokenizer_encode(rules->tokenizer, str_from(""), PROMPT_FLAGS, &out->tokens, err));
+    TRY(encode_text(str_from(""), rules, out, err));
     const int32_t start_token = out->tokens.count > 0 ? out->tokens.items[0] : -1;
-    out->tokens.count = 0;
 
     const json_t *raw = json_object_get(job, "raw");
-    TRY(raw ? tokenizer_encode(rules->tokenizer, json_text(raw), PROMPT_FLAGS, &out->tokens, err)
-            : encode_fitted_chat(job, rules, out, err));
+    TRY(raw ? encode_text(json_text(raw), rules, out, err) : encode_fitted_chat(job, rules, out, err));
     out->start_tokens = out->tokens.count > 0 && out->tokens.items[0] == start_token;
     insert_earlier_tokens(json_object_get(job, "earlier_tokens"), out);
 
     if (out->tokens.count >= rules->context)
         return error_set(err, BURRO_TOO_LARGE,
-                         "the input length exceeds the context length: the prompt has %zu tokens, and the context "
+                         "the input length exceeds the context length: the prompt has %s%zu tokens, and the context "
                          "holds %zu with the reply; shorten the prompt, or raise num_ctx if the model allows more",
-                         out->tokens.count, rules->context);
+                         out->is_cut ? "more than " : "", out->tokens.count, rules->context);
     return BURRO_OK;
 }

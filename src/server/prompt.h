@@ -15,6 +15,7 @@ typedef struct {
     token_list tokens;
     size_t start_tokens; /* 1 if the tokenizer put its start token first */
     size_t dropped_messages;
+    bool is_cut; /* only a start was encoded, which is already too long; never after a success */
 } prompt;
 
 /* `job` is described in worker.h. If it allows, the oldest turns are dropped until there is room for a reply; system
