@@ -16,6 +16,7 @@ from server_support import PATIENCE, Server, children, eventually, install, make
 pytest_plugins = ["server_fixtures"]
 
 SHORT = ["-o", "temperature=0", "--option", "num_predict=8"]
+STAGES = "pulling manifest\nwriting manifest\nsuccess\n"
 
 
 @pytest.fixture
@@ -191,13 +192,14 @@ def test_memory_running_out(burro, release, tmp_path):
 
 def test_download_progress(burro, sanitized, endless_model):
     with MockHub() as hub:
-        hub.seconds_per_piece = 0.02
-        for name, tail in (("acme/one", b""), ("acme/two", b"\0")):
+        for name, tail in (("acme/one", bytes(20 << 20)), ("acme/two", b"\0"), ("acme/small", b"")):
             hub.add_repo(name, {f"tiny-{'long-' * 12}Q4_K_M.gguf": endless_model.read_bytes() + tail})
         arguments = ["a", "--device=cpu", *SHORT]
         status, answer, progress = burro("run", "hf.co/acme/one", *arguments, **hub.environment)
         assert status == 0 and "100%" in progress and progress.count("\n") < 15 and not set("\r\x1b") & set(progress)
+        assert burro("run", "hf.co/acme/small", *arguments, **hub.environment) == (0, answer, STAGES)
 
+        hub.seconds_per_piece = 0.02
         command = ["run", "hf.co/acme/two", *arguments]
         terminal = pexpect.spawn(str(sanitized / "burro"), command, env=os.environ | hub.environment, timeout=PATIENCE)
         terminal.expect(rb"\rpulling \S+ +\d+% \[=+ +\] [\d.]+ .B/[\d.]+ MB  [\d.]+ .B/s  \d+s left")

@@ -13,7 +13,10 @@
 
 static const double REDRAW_SECONDS = 0.1;
 static const double RATE_MEMORY_SECONDS = 3;
-enum { USUAL_COLUMNS = 80, FIGURES_COLUMNS = 45, LEAST_BAR_COLUMNS = 10, MOST_BAR_COLUMNS = 40 };
+/* Without a terminal, each drawing is a line that stays. Smaller files are a model's settings and vocabulary. */
+static const uint64_t LEAST_LOGGED_BYTES = 20 << 20;
+static const double LOG_SECONDS = 1;
+enum { QUARTERS = 4, USUAL_COLUMNS = 80, FIGURES_COLUMNS = 45, LEAST_BAR_COLUMNS = 10, MOST_BAR_COLUMNS = 40 };
 
 static double fraction_done(const progress_bar *bar)
 {
@@ -94,6 +97,13 @@ static void update_rate(progress_bar *bar, double now)
     bar->sampled_bytes = bar->completed;
 }
 
+static bool deserves_line(const progress_bar *bar, bool is_new, unsigned quarters, double now)
+{
+    if (bar->total > 0 && bar->total < LEAST_LOGGED_BYTES)
+        return false;
+    return is_new || (quarters > bar->quarters_shown && (quarters == QUARTERS || now - bar->drawn_at >= LOG_SECONDS));
+}
+
 static bool report(void *user, const progress_event *event)
 {
     progress_bar *bar = user;
@@ -110,8 +120,8 @@ static bool report(void *user, const progress_event *event)
     update_rate(bar, now);
 
     const bool on_terminal = isatty(STDERR_FILENO);
-    const unsigned quarters = (unsigned)(4 * fraction_done(bar));
-    if (is_new || (on_terminal ? now - bar->drawn_at >= REDRAW_SECONDS : quarters > bar->quarters_shown)) {
+    const unsigned quarters = (unsigned)(QUARTERS * fraction_done(bar));
+    if (on_terminal ? is_new || now - bar->drawn_at >= REDRAW_SECONDS : deserves_line(bar, is_new, quarters, now)) {
         draw(bar, on_terminal);
         bar->drawn_at = now;
         bar->quarters_shown = quarters;
