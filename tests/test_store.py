@@ -38,6 +38,16 @@ def test_malformed_names(store, name):
     store.run("stored", name).failed(INVALID, "invalid model name")
 
 
+@pytest.mark.parametrize("name", ["hf.co/acme/tiny/", "https://huggingface.co/acme/tiny/blob/main/a.gguf"])
+def test_an_address_from_a_browser(store, name):
+    store.run("model", name).failed(INVALID, "too many slashes", "hf.co/USER/REPO")
+
+
+def test_a_safetensors_file_needs_its_folder(store, tmp_path):
+    (tmp_path / "model.SafeTensors").touch()
+    store.run("model", tmp_path / "model.SafeTensors").failed(INVALID, "name the folder")
+
+
 def test_quantize_needs_safetensors(store, tmp_path):
     (tmp_path / "a.gguf").touch()
     store.run("model", tmp_path / "a.gguf", "q8_0").failed(INVALID, "only a safetensors")
@@ -87,7 +97,7 @@ def test_where_the_store_is(store, tmp_path):
 
 def test_an_absent_ollama_name_suggests_the_hub(store):
     store.run("model", "llama3").failed(NOT_FOUND, "model 'llama3:latest' not found", "hf.co/")
-    store.run("pull", "llama3").failed(UNSUPPORTED, "hf.co/")
+    store.run("pull", "llama3").failed(UNSUPPORTED, "not in the store", "hf.co/")
 
 
 @pytest.mark.parametrize(
@@ -121,7 +131,7 @@ def test_manifest_files(store):
     assert store.run("stored", "tiny").content == b"weights"
     for damaged in [b"", text[:100], b"[" * 100_000, text + b" " * (8 << 20)]:
         file.write_bytes(damaged)
-        store.run("stored", "tiny").failed(CORRUPT, "damaged")
+        store.run("stored", "tiny").failed(CORRUPT, "damaged; delete it")
 
 
 def test_a_blob_may_be_a_link_but_not_missing(store, tmp_path):

@@ -3,8 +3,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/memory.h"
+
+bool str_equal_any_case(str_view a, str_view b)
+{
+    return a.size == b.size && (a.size == 0 || strncasecmp(a.data, b.data, a.size) == 0);
+}
+
+bool str_ends_with_any_case(str_view text, str_view suffix)
+{
+    return text.size >= suffix.size && str_equal_any_case(str_skip(text, text.size - suffix.size), suffix);
+}
 
 int str_compare(str_view a, str_view b)
 {

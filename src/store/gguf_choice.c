@@ -25,16 +25,6 @@ typedef struct {
     unsigned shard_count; /* 0 if it is not named as a shard */
 } offer;
 
-static bool equal_folded(str_view a, str_view b)
-{
-    return a.size == b.size && strncasecmp(a.data, b.data, a.size) == 0;
-}
-
-static bool ends_folded(str_view text, str_view end)
-{
-    return text.size >= end.size && equal_folded(str_skip(text, text.size - end.size), end);
-}
-
 static bool starts_quant(const char *text)
 {
     static const char *const floats[] = {"F16", "F32", "BF16", "FP16", "FP32", "MXFP4", "NVFP4"};
@@ -72,7 +62,7 @@ static bool take_shard_numbers(offer *model)
 static bool read_offer(const hub_file *file, offer *model)
 {
     *model = (offer){.file = file, .stem = str_from(file->path)};
-    if (!ends_folded(model->stem, str_from(EXTENSION)) || strcasestr(file->path, "mmproj"))
+    if (!str_ends_with_any_case(model->stem, str_from(EXTENSION)) || strcasestr(file->path, "mmproj"))
         return false;
     model->stem.size -= strlen(EXTENSION);
     if (!take_shard_numbers(model))
@@ -106,10 +96,12 @@ static str_view short_name(const offer *model)
 /* An empty tag fits all. */
 static bool fits(const offer *model, str_view tag)
 {
-    if (tag.size == 0 || equal_folded(tag, model->quant) || equal_folded(tag, str_from(hub_file_name(model->file))))
+    if (tag.size == 0 || str_equal_any_case(tag, model->quant) ||
+        str_equal_any_case(tag, str_from(hub_file_name(model->file))))
         return true;
     const str_view stem = model->stem;
-    return ends_folded(stem, tag) && (stem.size == tag.size || strchr("-./", stem.data[stem.size - tag.size - 1]));
+    return str_ends_with_any_case(stem, tag) &&
+           (stem.size == tag.size || strchr("-./", stem.data[stem.size - tag.size - 1]));
 }
 
 /* Whether `other` is the same model with something added to its name, as in NAME-UD-Q4_K_M beside NAME-Q4_K_M. */

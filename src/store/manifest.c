@@ -79,7 +79,7 @@ burro_status manifest_read(const char *root, const model_name *name, manifest *o
     os_mapping file;
     burro_status status = os_map_file(path, &file, err);
     if (status == BURRO_OK && manifest_parse((str_view){file.data, file.size}, out, err) != BURRO_OK)
-        status = error_prefix(err, "the manifest %s is damaged; pull or create the model again", path);
+        status = error_prefix(err, "the manifest %s is damaged; delete it, then fetch or create the model again", path);
     os_unmap_file(&file);
     free(path);
     return status;

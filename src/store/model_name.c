@@ -58,6 +58,8 @@ static str_view skip_scheme(str_view host)
     return host;
 }
 
+#define NAME_FORMS "write MODEL[:TAG] or hf.co/USER/REPO[:QUANT]"
+
 burro_status model_name_parse(str_view text, model_name *name, burro_error *err)
 {
     str_view parts[NAME_PART_COUNT], rest = text;
@@ -68,14 +70,17 @@ burro_status model_name_parse(str_view text, model_name *name, burro_error *err)
     while (first > NAME_HOST && cut_end(&rest, '/', &parts[first]))
         first--;
     parts[first] = first == NAME_HOST ? skip_scheme(rest) : rest;
+    /* As in an address that was copied from a browser. */
+    if (memchr(parts[NAME_HOST].data, '/', parts[NAME_HOST].size))
+        return error_set(err, BURRO_INVALID, "invalid model name \"%.*s\": it has too many slashes; " NAME_FORMS,
+                         STR_ARG(text));
 
     for (int part = 0; part < NAME_PART_COUNT; part++)
         if (!model_name_set(name, part, parts[part]))
-            return error_set(err, BURRO_INVALID,
-                             "invalid model name \"%.*s\": its %s must be 1 to %zu letters, digits or any of _%s; "
-                             "write MODEL[:TAG] or hf.co/USER/REPO[:QUANT]",
-                             STR_ARG(text), part_rules[part].title, part_rules[part].limit,
-                             part_rules[part].punctuation);
+            return error_set(
+                err, BURRO_INVALID,
+                "invalid model name \"%.*s\": its %s must be 1 to %zu letters, digits or any of _%s; " NAME_FORMS,
+                STR_ARG(text), part_rules[part].title, part_rules[part].limit, part_rules[part].punctuation);
     return BURRO_OK;
 }
 

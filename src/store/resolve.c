@@ -56,13 +56,12 @@ static bool is_stored(const model_name *name)
 
 bool resolve_is_path(const char *model)
 {
-    const size_t size = strlen(model);
     const bool exists = path_inspect(model, NULL) != PATH_ABSENT;
-    const bool named_gguf = size >= 5 && strcasecmp(model + size - 5, ".gguf") == 0;
+    const bool named_gguf = str_ends_with_any_case(str_from(model), str_from(".gguf"));
     model_name name;
     burro_error ignored;
     if (model_name_parse(str_from(model), &name, &ignored) != BURRO_OK)
-        return exists || (!strstr(model, "://") && (named_gguf || (size > 0 && strchr("/.~", model[0]))));
+        return exists || (!strstr(model, "://") && (named_gguf || (*model && strchr("/.~", model[0]))));
     if (exists && named_gguf)
         return true;
     /* A stray file or folder that shares a stored model's name does not hide the model. */
@@ -131,8 +130,10 @@ burro_status resolve_pull(const char *name, progress_sink progress, burro_error 
 {
     model_name parsed;
     TRY(model_name_parse(str_from(name), &parsed, err));
-    const burro_status status = model_name_is_hub(&parsed) ? pull_from_hub(&parsed, progress, err)
-                                                           : error_set(err, BURRO_UNSUPPORTED, HUB_ONLY);
+    const burro_status status = model_name_is_hub(&parsed)
+                                    ? pull_from_hub(&parsed, progress, err)
+                                    : error_set(err, BURRO_UNSUPPORTED, "%s" HUB_ONLY,
+                                                is_stored(&parsed) ? "" : "it is not in the store, and ");
     return status == BURRO_OK ? BURRO_OK : error_prefix(err, "cannot pull %s", model_name_text(&parsed).text);
 }
 
@@ -171,6 +172,9 @@ static burro_status resolve_path(const char *path, const char *quantize, progres
     if (path_inspect(path, NULL) == PATH_FOLDER) {
         if (conversion_cache_get(path, mix, progress, &gguf, err) != BURRO_OK)
             return error_prefix(err, "cannot convert %s", path);
+    } else if (str_ends_with_any_case(str_from(path), str_from(".safetensors"))) {
+        return error_set(err, BURRO_INVALID, "%s holds only weights; name the folder that has it and its config.json",
+                         path);
     } else if (mix != QUANTIZE_NONE) {
         return error_set(err, BURRO_INVALID, "cannot quantize the file %s: " ONLY_SAFETENSORS, path);
     } else {
