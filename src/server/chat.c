@@ -37,12 +37,13 @@ static json_t *make_job(const chat_service *service, const chat_request *request
     options_overlay(options, request->options);
     const bool has_messages = json_array_size(request->messages) > 0;
     // clang-format off
-    return json_pack("{so so* sO* sO* so* sb sb sb}",
+    return json_pack("{so so* sO* sO* so* sb sb sb sb}",
                      "options", options,
                      "messages", has_messages ? with_system_text(request->messages, files->system) : NULL,
                      "raw", request->raw_prompt,
                      "earlier_tokens", request->earlier_tokens,
                      "variables", request->forbids_thinking ? json_pack("{sb}", "enable_thinking", false) : NULL,
+                     "has_go_template", files->has_go_template,
                      "may_drop_turns", request->may_drop_turns,
                      "wants_tokens", request->wants_tokens,
                      "wants_ceiling", request->wants_ceiling);

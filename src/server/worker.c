@@ -15,8 +15,14 @@ static struct {
 } worker;
 
 /* Compiled on first use, so that a model with a broken template still serves raw prompts. */
-static burro_status find_template(const engine_description *model, const chat_template **template, burro_error *err)
+static burro_status find_template(const engine_description *model, const json_t *job, const chat_template **template,
+                                  burro_error *err)
 {
+    /* Given the bare messages, a model that was trained on a template talks nonsense. */
+    if (json_is_true(json_object_get(job, "has_go_template")) && !gguf_find(model->file, "tokenizer.chat_template"))
+        return error_set(err, BURRO_UNSUPPORTED,
+                         "the model's only chat template is Ollama's TEMPLATE, which this version of burro cannot "
+                         "read; use a GGUF version of it from hf.co, or send a raw prompt");
     uv_mutex_lock(&worker.template_lock);
     const burro_status status =
         worker.template ? BURRO_OK : chat_template_from_file(model->file, &worker.template, err);
@@ -100,7 +106,7 @@ static burro_status do_job(channel *client, const json_t *job, burro_error *err)
         .most_reply_tokens = options.num_predict > 0 ? (size_t)options.num_predict : SIZE_MAX,
     };
     if (is_chat)
-        TRY(find_template(model, &rules.template, err));
+        TRY(find_template(model, job, &rules.template, err));
     prompt input;
     burro_status status = prompt_build(job, &rules, &input, err);
     if (status == BURRO_OK)

@@ -5,7 +5,7 @@
  *   "variables"       for the template
  *   "earlier_tokens"  to put first
  *   "options"         see options.h
- *   "may_drop_turns", "wants_tokens", "wants_ceiling"
+ *   "has_go_template", "may_drop_turns", "wants_tokens", "wants_ceiling"
  *
  * The answer is FRAME_READY, any number of FRAME_TEXT, and a FRAME_OBJECT that sums up. FRAME_ERROR ends it early; in
  * place of FRAME_READY it means that the model did not load. */

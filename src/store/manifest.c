@@ -50,6 +50,8 @@ static burro_status parse_layers(manifest *model, burro_error *err)
             model->system = blob;
         else if (has_type(layer, LAYER_TYPE("params")))
             model->params = blob;
+        else if (has_type(layer, LAYER_TYPE("template")) || has_type(layer, LAYER_TYPE("prompt")))
+            model->template = blob;
         model->has_adapter |= has_type(layer, LAYER_TYPE("adapter"));
         model->has_tensors |= has_type(layer, LAYER_TYPE("tensor"));
     }

@@ -20,7 +20,7 @@ static inline bool blob_is_named(const blob_id *blob)
 /* {0} is empty. */
 typedef struct {
     json_t *document;
-    blob_id config, weights, system, params; /* of several layers of one kind, the last counts */
+    blob_id config, weights, system, params, template; /* of several layers of one kind, the last counts */
     bool has_adapter, has_tensors;
 } manifest;
 

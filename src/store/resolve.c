@@ -85,6 +85,15 @@ static burro_status check_runnable(const char *root, const manifest *model, burr
     return error_set(err, BURRO_CORRUPT, "its manifest names no weights; pull or create it again");
 }
 
+static burro_status inspect_template(const char *root, const blob_id *template, model_files *files, burro_error *err)
+{
+    char *text = NULL;
+    TRY(blob_read_text(root, template, &text, err));
+    files->has_go_template = !str_is(str_trim(str_from(text), "{}- \t\r\n"), ".Prompt");
+    free(text);
+    return BURRO_OK;
+}
+
 static burro_status open_layers(const char *root, const manifest *model, model_files *files, burro_error *err)
 {
     TRY(check_runnable(root, model, err));
@@ -96,6 +105,8 @@ static burro_status open_layers(const char *root, const manifest *model, model_f
         TRY(blob_read_text(root, &model->system, &files->system, err));
     if (blob_is_named(&model->params))
         TRY(blob_read_object(root, &model->params, &files->params, err));
+    if (blob_is_named(&model->template))
+        TRY(inspect_template(root, &model->template, files, err));
     return BURRO_OK;
 }
 

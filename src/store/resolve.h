@@ -9,8 +9,9 @@
 typedef struct {
     char **paths; /* the shards, in order */
     size_t path_count;
-    char *system;   /* the manifest's system text, or NULL */
-    json_t *params; /* the manifest's options, or NULL */
+    char *system;         /* the manifest's system text, or NULL */
+    json_t *params;       /* the manifest's options, or NULL */
+    bool has_go_template; /* the manifest has one that does more than pass the prompt on */
 } model_files;
 
 void model_files_free(model_files *files);
