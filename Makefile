@@ -24,10 +24,11 @@ all:
 	    { echo "Error: cannot configure the build; scripts/install-packages build installs what it needs" >&2; exit 1; }
 	@cmake --build build --target burro libburro
 
+# A device is always named, so that this build answers and not a server that is running or that OLLAMA_HOST names.
 run:
 	@scripts/install-packages build
 	@$(MAKE) all >&2
-	@build/burro run "$$RUN_MODEL" "$$RUN_PROMPT" </dev/null
+	@build/burro run --device "$${BURRO_DEVICE:-auto}" -- "$$RUN_MODEL" "$$RUN_PROMPT" </dev/null
 
 test: test-setup
 	@"$(VENV)/bin/pytest" -q -m "not slow" $(ARGS)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -105,6 +106,19 @@ def test_the_default_port_is_used_only_if_a_burro_holds_it(burro, tmp_path, endl
         assert burro("run", "tiny", "a") == (0, "reply 1\n", "")
         del server.version["burro"]
         assert burro("run", "tiny", "a", *SHORT)[0] == 0 and len(server.chats) == 1
+
+
+def test_make_run_asks_its_own_build_the_prompt_as_typed(burro, sanitized, tmp_path, endless_model, scripted):
+    install(tmp_path / "store", "tiny", endless_model.read_bytes(), params=b'{"temperature":0,"num_predict":8}')
+    for name in ("scripts/install-packages", "bin/cmake", "build/burro"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).symlink_to(sanitized / "burro" if name == "build/burro" else shutil.which("true"))
+    shutil.copy(Path(__file__).parent.parent / "Makefile", tmp_path)
+    make = ["make", "--no-print-directory", "-C", tmp_path]
+    path = f"{tmp_path}/bin:{os.environ['PATH']}"
+    status, answer, notes = burro("run", "MODEL=tiny", "PROMPT=-$(x) 'y'", program=make, PATH=path, MAKEFLAGS="")
+    assert status == 0 and not scripted.chats, notes
+    assert answer == burro("run", "--device=cpu", "tiny", "--", "-$(x) 'y'")[1]
 
 
 def test_flags_reach_the_server(burro, scripted):
