@@ -1,6 +1,6 @@
 # A thin layer over CMake. docs/development.md describes each target.
 MODEL ?= hf.co/HuggingFaceTB/SmolLM2-135M-Instruct
-PROMPT ?= Why is the sky blue? Answer in two sentences.
+PROMPT ?= What is the capital of Japan?
 BURRO_DEV_CACHE ?= $(HOME)/.cache/burro-dev
 export BURRO_DEV_CACHE
 
