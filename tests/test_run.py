@@ -76,7 +76,7 @@ def test_failures(burro, tmp_path, endless_model):
     assert_error(burro("run", "absent", "a", "--device", "cpu"), 1, "hf.co/")
     assert_error(burro("run", endless_model, "a", BURRO_DEVICE="abacus"), 1, "abacus")
     assert_error(burro("run", endless_model, "1" * 99, "-o", "num_ctx=50"), 1, "holds 50")
-    assert_error(burro("run", endless_model, piped="café au lait".encode("latin-1")), 1, "line 1")
+    assert_error(burro("run", endless_model, piped="a\r\n\ncafé au lait".encode("latin-1")), 1, "line 3")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         assert_error(burro("run", "tiny", "a", OLLAMA_HOST=f"127.0.0.1:{closed.getsockname()[1]}"), 1, "cannot reach")

@@ -21,11 +21,28 @@ bool utf8_is_control(int32_t code_point)
     return utf8proc_category(code_point) == UTF8PROC_CATEGORY_CC;
 }
 
+size_t utf8_valid_size(str_view text)
+{
+    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text.data;
+    size_t valid = 0;
+    while (valid < text.size) {
+        const utf8proc_ssize_t size =
+            bytes[valid] < 0x80
+                ? 1
+                : utf8proc_iterate(bytes + valid, (utf8proc_ssize_t)(text.size - valid), &(utf8proc_int32_t){0});
+        if (size <= 0)
+            break;
+        valid += (size_t)size;
+    }
+    return valid;
+}
+
 void utf8_append_repaired(strbuf *out, str_view text)
 {
     while (text.size > 0) {
-        char bytes[UTF8_MAX_BYTES];
-        strbuf_append(out, (str_view){bytes, utf8_encode(utf8_next(&text), bytes)});
+        const size_t valid = utf8_valid_size(text);
+        strbuf_append(out, valid > 0 ? (str_view){text.data, valid} : str_from("\xef\xbf\xbd"));
+        text = str_skip(text, MAX_OF(valid, 1));
     }
 }
 

@@ -12,6 +12,9 @@ size_t utf8_encode(int32_t code_point, char *out);
 /* C0, DEL and C1: the characters that can command a terminal. */
 bool utf8_is_control(int32_t code_point);
 
+/* The size of the longest start of `text` that is valid UTF-8. */
+size_t utf8_valid_size(str_view text);
+
 /* Appends `text` with each broken byte replaced by U+FFFD. */
 void utf8_append_repaired(strbuf *out, str_view text);
 

@@ -23,20 +23,19 @@ static burro_status read_all(strbuf *bytes, burro_error *err)
 static burro_status append_clean(strbuf *out, str_view text, burro_error *err)
 {
     text.size -= utf8_unfinished_size(text); /* as `head -c` leaves it */
-    for (size_t line = 1; text.size > 0;) {
-        const char *start = text.data;
-        const int32_t character = utf8_next(&text);
-        const size_t size = (size_t)(text.data - start);
-        if (character == UTF8_REPLACEMENT && size == 1)
+    for (size_t number = 1; text.size > 0; number++) {
+        str_view line = {text.data, 0};
+        while (line.size < text.size && text.data[line.size] != '\n' && text.data[line.size] != '\r')
+            line.size++;
+        if (utf8_valid_size(line) < line.size)
             return error_set(err, BURRO_INVALID,
                              "line %zu of the piped input is not UTF-8; convert it with `iconv -f ENCODING -t UTF-8`",
-                             line);
-        if (character == '\r' && str_starts_with(text, str_from("\n")))
-            continue;
-        const bool ends_line = character == '\r' || character == '\n';
-        line += ends_line;
-        if (!ends_line || out->size > 0)
-            strbuf_append(out, ends_line ? str_from("\n") : (str_view){start, size});
+                             number);
+        strbuf_append(out, line);
+        text = str_skip(text, line.size);
+        if (text.size > 0 && out->size > 0)
+            strbuf_append_char(out, '\n');
+        text = str_skip(text, str_starts_with(text, str_from("\r\n")) ? 2 : MIN_OF(text.size, 1));
     }
     while (str_ends_with(strbuf_view(out), str_from("\n\n")))
         strbuf_truncate(out, out->size - 1);

@@ -4,6 +4,7 @@
 #include <pcre2.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "text/tokenizer/unicode.h"
 
 struct splitter {
@@ -103,7 +104,7 @@ burro_status splitter_run(const splitter *split, str_view text, word_sink sink, 
     const split_job job = {split, pcre2_match_data_create(1, NULL), sink, err};
     burro_status status = job.match ? BURRO_OK : regex_error(PCRE2_ERROR_NOMEMORY, err);
     while (text.size > 0 && status == BURRO_OK) {
-        const size_t valid = unicode_valid_size(text);
+        const size_t valid = utf8_valid_size(text);
         if (valid > 0)
             status = split_valid(&job, 0, (str_view){text.data, valid});
         else

@@ -20,14 +20,6 @@ size_t unicode_character_size(str_view text)
     return text.size - rest.size > 1 ? text.size - rest.size : 0;
 }
 
-size_t unicode_valid_size(str_view text)
-{
-    size_t valid = 0;
-    for (size_t size = 1; size > 0 && valid < text.size; valid += size)
-        size = unicode_character_size(str_skip(text, valid));
-    return valid;
-}
-
 static bool is_space(int32_t character)
 {
     const utf8proc_category_t category = utf8proc_category(character);

@@ -6,9 +6,6 @@
 /* The size of the first character of a non-empty `text`, or 0 if it is broken. */
 size_t unicode_character_size(str_view text);
 
-/* The size of the longest start of `text` that is valid UTF-8. */
-size_t unicode_valid_size(str_view text);
-
 /* The bytes of white space at either end of `text`. */
 size_t unicode_leading_space(str_view text);
 size_t unicode_trailing_space(str_view text);
