@@ -114,6 +114,7 @@ def test_bench_prints_a_table_and_obeys_the_cap_on_kernels(release, endless_mode
         (["--case=tg4x8@2"], {}, 2, "is not a case"),
         (["--case=tg4x65"], {}, 2, "64 sequences"),
         (["--case=pp99999999999999999999999"], {}, 2, "past the limits"),
+        (["--device=tpu"], {}, 2, "unknown device"),
         (["--repeat=0"], {}, 2, "--repeat"),
         (["--case=tg8@32768"], {}, 1, "the model has 32768"),
         (["--device=cuda:0"], {}, 1, "no GPU back end"),

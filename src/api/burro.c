@@ -9,7 +9,7 @@ struct burro_model {
     engine *engine;
     const engine_description *about;
     chat_template *template; /* compiled on first use, so that a broken one does not stop plain completion */
-    char *system;
+    model_files files;
 };
 
 const char *burro_version(void)
@@ -39,8 +39,8 @@ burro_status burro_model_open(const char *name, const burro_model_options *optio
         status = error_prefix(err, "cannot load %s", name);
     if (status == BURRO_OK) {
         *model = xmalloc(sizeof **model);
-        **model = (burro_model){.engine = opened, .about = engine_describe(opened), .system = files.system};
-        files.system = NULL;
+        **model = (burro_model){.engine = opened, .about = engine_describe(opened), .files = files};
+        files = (model_files){0};
     }
     model_files_free(&files);
     return status;
@@ -52,7 +52,7 @@ void burro_model_close(burro_model *model)
         return;
     chat_template_destroy(model->template);
     engine_close(model->engine);
-    free(model->system);
+    model_files_free(&model->files);
     free(model);
 }
 
@@ -110,10 +110,11 @@ static burro_status add_message(json_t *list, const char *role, const char *cont
 static burro_status render_chat(burro_model *model, const burro_message *messages, size_t count, json_t *list,
                                 strbuf *out, burro_error *err)
 {
+    TRY(chat_template_check_source(model->about->file, model->files.has_go_template, err));
     if (!model->template)
         TRY(chat_template_from_file(model->about->file, &model->template, err));
-    if (model->system && (count == 0 || !messages[0].role || strcmp(messages[0].role, "system") != 0))
-        TRY(add_message(list, "system", model->system, err));
+    if (model->files.system && (count == 0 || !messages[0].role || strcmp(messages[0].role, "system") != 0))
+        TRY(add_message(list, "system", model->files.system, err));
     for (size_t i = 0; i < count; i++)
         TRY(add_message(list, messages[i].role, messages[i].content, err));
     const chat_input input = {

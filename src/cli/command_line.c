@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/str.h"
 #include "cli/commands.h"
+#include "engine/engine.h"
 #include "weights/convert.h"
 
 int report_failure(const burro_error *err)
@@ -87,6 +88,7 @@ burro_status model_flags_check(const model_flags *flags, burro_error *err)
 {
     if (flags->threads < 0 || flags->threads > LIMIT_THREADS)
         return error_set(err, BURRO_INVALID, "--threads must be between 1 and %d", LIMIT_THREADS);
+    TRY(engine_check_device_name(flags->device, err));
     quantize_mix mix = QUANTIZE_NONE;
     return quantize_mix_parse(flags->quantize, &mix, err);
 }

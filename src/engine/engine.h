@@ -17,6 +17,9 @@ typedef struct {
     const char *notice; /* one line that users should see, such as why a faster tier is not used; or NULL */
 } engine_description;
 
+/* Whether `device` names a kind of device, even one that is absent. NULL does. */
+burro_status engine_check_device_name(const char *device, burro_error *err);
+
 /* `paths` are as for gguf_open. `options->quantize` is not used. Errors do not name the model; the caller does. */
 burro_status engine_open(const char *const *paths, size_t path_count, const burro_model_options *options, engine **out,
                          burro_error *err);

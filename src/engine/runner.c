@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "devices/host.h"
+#include "engine/engine.h"
 #include "models/models.h"
 
 static burro_status class_named(const char *device, const backend_class **class, burro_error *err)
@@ -18,6 +19,12 @@ static burro_status class_named(const char *device, const backend_class **class,
         return error_set(err, BURRO_UNSUPPORTED, "the device %s is not available: burro has no GPU back end; use cpu",
                          device);
     return error_set(err, BURRO_INVALID, "unknown device \"%s\"; use auto or cpu", device);
+}
+
+burro_status engine_check_device_name(const char *device, burro_error *err)
+{
+    const backend_class *class = NULL;
+    return device && class_named(device, &class, err) == BURRO_INVALID ? BURRO_INVALID : BURRO_OK;
 }
 
 static burro_status choose_class(runner *r, const char *device, burro_error *err)

@@ -18,11 +18,7 @@ static struct {
 static burro_status find_template(const engine_description *model, const json_t *job, const chat_template **template,
                                   burro_error *err)
 {
-    /* Given the bare messages, a model that was trained on a template talks nonsense. */
-    if (json_is_true(json_object_get(job, "has_go_template")) && !gguf_find(model->file, "tokenizer.chat_template"))
-        return error_set(err, BURRO_UNSUPPORTED,
-                         "the model's only chat template is Ollama's TEMPLATE, which this version of burro cannot "
-                         "read; use a GGUF version of it from hf.co, or send a raw prompt");
+    TRY(chat_template_check_source(model->file, json_is_true(json_object_get(job, "has_go_template")), err));
     uv_mutex_lock(&worker.template_lock);
     const burro_status status =
         worker.template ? BURRO_OK : chat_template_from_file(model->file, &worker.template, err);

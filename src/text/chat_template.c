@@ -36,6 +36,15 @@ burro_status chat_template_parse(str_view source, chat_template **out, burro_err
     return create(source, (str_view){0}, out, err);
 }
 
+burro_status chat_template_check_source(const gguf_file *file, bool has_go_template, burro_error *err)
+{
+    if (has_go_template && !gguf_find(file, "tokenizer.chat_template"))
+        return error_set(err, BURRO_UNSUPPORTED,
+                         "the model's only chat template is Ollama's TEMPLATE, which this version of burro cannot "
+                         "read; use a GGUF version of it from hf.co, or send a raw prompt");
+    return BURRO_OK;
+}
+
 burro_status chat_template_from_file(const gguf_file *file, chat_template **out, burro_error *err)
 {
     str_view usual = {0}, for_tools = {0};
