@@ -64,11 +64,15 @@ static panel describe_panel(const cpu *c, const product *job, size_t source, siz
     };
 }
 
-/* Where a panel's stream will be a little after the chunk that starts at `offset`. */
-static const char *ahead_of(const panel *p, size_t offset)
+static size_t offset_of(const panel *p, size_t column)
 {
-    enum { LEAD_BYTES = 4096 };
-    offset += p->chunk_bytes + LEAD_BYTES;
+    return column * p->chunk_bytes / CHUNK_COLUMNS;
+}
+
+/* Where a panel's stream will be `lead` bytes after it reaches a column. */
+static const char *ahead_of(const panel *p, size_t column, size_t lead)
+{
+    const size_t offset = offset_of(p, column) + lead;
     return offset < p->matrix->panel_bytes ? p->start + offset : p->following + (offset - p->matrix->panel_bytes);
 }
 
@@ -99,21 +103,26 @@ ALWAYS_INLINE void multiply_panels(const product *job, panel *panels, size_t cou
         memset(p->sums, 0, job->tokens * PANEL_ROWS * sizeof(float));
     }
 
-    const char *inputs = job->inputs.data[kind] + job->first_token * token_bytes;
-    for (size_t chunk = 0; chunk * CHUNK_COLUMNS < width; chunk++, inputs += job->inputs.tokens * token_bytes) {
-        const size_t columns = MIN_OF(width - chunk * CHUNK_COLUMNS, CHUNK_COLUMNS);
+    /* A chunk of floats is so long that, for a token or two, its stream would run alone and its prefetches far ahead.
+     * Small pieces read 10% faster, and floats add up in the same order however they are cut. */
+    const bool in_pieces = kind == INPUT_FLOAT && job->tokens <= 2;
+    const size_t piece = in_pieces ? 16 : CHUNK_COLUMNS, lead = in_pieces ? 512 : 4096;
+    for (size_t column = 0; column < width; column += piece) {
+        const size_t columns = MIN_OF(width - column, piece);
+        const size_t first_input = column / CHUNK_COLUMNS * job->inputs.tokens + job->first_token;
+        const char *inputs =
+            job->inputs.data[kind] + first_input * token_bytes + column % CHUNK_COLUMNS * sizeof(float);
         /* Each kernel prefetches for both panels, or for both halves of a lone one. */
         const char *ahead[STREAMS];
-        UNROLLED (i, STREAMS) {
-            const panel *p = &panels[MIN_OF(i, count - 1)];
-            ahead[i] = ahead_of(p, chunk * p->chunk_bytes + (i < count ? 0 : p->chunk_bytes / STREAMS));
-        }
+        UNROLLED (i, STREAMS)
+            ahead[i] =
+                ahead_of(&panels[MIN_OF(i, count - 1)], column + piece + (i < count ? 0 : piece / STREAMS), lead);
         for (size_t n = 0, token = 0, fetched = 0; n < cut.tiles; n++) {
             const size_t tokens = MIN_OF(cut.size + (n < cut.larger), job->tokens - token);
             UNROLLED (i, count) {
                 const product_kernels *kernels = panels[i].kernels;
                 tile *work = &panels[i].work;
-                work->weights = panels[i].start + chunk * panels[i].chunk_bytes;
+                work->weights = panels[i].start + offset_of(&panels[i], column);
                 work->columns = columns;
                 work->inputs = inputs + token * token_bytes;
                 work->sums = panels[i].sums + token * PANEL_ROWS;
