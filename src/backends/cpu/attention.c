@@ -19,7 +19,7 @@ typedef struct {
 /* Consecutive rows of one sequence. Its query q is head q % group of row q / group. */
 typedef struct {
     size_t first_row, queries;
-    size_t first_span, spans;
+    size_t first_span, spans, tasks_per_block;
     size_t first_task, first_partial; /* counted for one KV head */
 } run;
 
@@ -210,8 +210,9 @@ static const run *find_runs(const attention *a, size_t row_count, bool task_for_
         r->queries = (row + 1 - r->first_row) * a->group;
         r->first_span = window_start(a->o->attention.window, a->rows[r->first_row].position) / SPAN_KEYS;
         r->spans = a->rows[row].position / SPAN_KEYS + 1 - r->first_span;
+        r->tasks_per_block = task_for_each_span ? r->spans : 1;
         r[1] = (run){.first_row = row + 1,
-                     .first_task = r->first_task + block_count(r) * (task_for_each_span ? r->spans : 1),
+                     .first_task = r->first_task + block_count(r) * r->tasks_per_block,
                      .first_partial = r->first_partial + r->queries * r->spans};
         r++;
     }
@@ -226,7 +227,7 @@ static size_t select_block(attention *a, const run *end, size_t task)
     task %= end->first_task;
     for (a->run = a->own->runs; task >= a->run[1].first_task;)
         a->run++;
-    const size_t each = (a->run[1].first_task - a->run->first_task) / block_count(a->run);
+    const size_t each = a->run->tasks_per_block;
     assert(each > 0);
     task -= a->run->first_task;
     /* Late blocks see the most keys, so they go first and short ones fill the gaps at the end. */

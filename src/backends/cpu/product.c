@@ -195,7 +195,7 @@ static size_t tokens_per_task(size_t tokens, size_t tasks, size_t threads)
 {
     enum { TASKS_PER_THREAD = 8, WHOLE_TILES = 24, FEWEST_TOKENS = 96 };
     const size_t cuts = MIN_OF(DIVIDE_UP(TASKS_PER_THREAD * threads, tasks), DIVIDE_UP(tokens, FEWEST_TOKENS));
-    return ROUND_UP(DIVIDE_UP(tokens, cuts), WHOLE_TILES);
+    return ROUND_UP(cuts > 1 ? DIVIDE_UP(tokens, cuts) : tokens, WHOLE_TILES);
 }
 
 void cpu_linear(backend *self, const op *o, const pool_thread *thread)
