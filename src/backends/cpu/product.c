@@ -195,7 +195,7 @@ static size_t tokens_per_task(size_t tokens, size_t tasks, size_t threads)
 {
     enum { TASKS_PER_THREAD = 8, WHOLE_TILES = 24, FEWEST_TOKENS = 96 };
     const size_t cuts = MIN_OF(DIVIDE_UP(TASKS_PER_THREAD * threads, tasks), DIVIDE_UP(tokens, FEWEST_TOKENS));
-    return ROUND_UP(cuts > 1 ? DIVIDE_UP(tokens, cuts) : tokens, WHOLE_TILES);
+    return ROUND_UP(DIVIDE_UP(tokens, MAX_OF(cuts, 1)), WHOLE_TILES);
 }
 
 void cpu_linear(backend *self, const op *o, const pool_thread *thread)
@@ -208,6 +208,7 @@ void cpu_linear(backend *self, const op *o, const pool_thread *thread)
         tasks += cpu_task_count(c, o, i);
     assert(tasks > 0);
     const size_t each = tokens_per_task(tokens, tasks, thread->count);
+    assert(each > 0);
 
     for (size_t task = 0; pool_next_task(thread, tasks * DIVIDE_UP(tokens, each), &task);) {
         product job = {.op = o, .task = task % tasks, .inputs = inputs, .first_token = task / tasks * each};
