@@ -38,7 +38,7 @@ def test_usual_and_awkward_steps(release, card, case):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("card", "pattern", "count"),
-    [("h100", "*", 22), ("geforce", "128-*", 3), ("turing", "[12]*", 5), ("turing", "options-l*", 3)],
+    [("h100", "*", 24), ("geforce", "128-*", 3), ("turing", "[12]*", 5), ("turing", "options-l*", 3)],
 )
 def test_every_case(release, card, pattern, count):
     assert len(passed(release / "tests/check_attention", card, pattern, seed=count)) == count

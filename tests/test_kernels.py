@@ -19,6 +19,13 @@ def test_every_tier(request, build, seed, random_cases):
     assert re.findall(r"^(\S+): ok", output, re.MULTILINE) == this_cpu.tiers()
 
 
+def test_attention_in_the_steps_of_serving(release):
+    command = [release / "tests/check_attention", "cpu", this_cpu.tiers()[0], "*"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count(": ok") == 24
+
+
 def test_a_tier_that_cannot_run_does_not_pass(release):
     status, output = check_kernels(release, "1", "0", "no-such-tier")
     assert status == 2

@@ -35,7 +35,7 @@ def test_other_kernels(release, subgroup_size, tier, case):
 @pytest.mark.parametrize(("subgroup_size", "tier"), [(8, "matrix"), (4, "plain"), (8, "dot"), (16, "plain")])
 def test_every_case(release, subgroup_size, tier):
     driver = vulkan_drivers.lavapipe(subgroup_size) | vulkan_drivers.validation()
-    assert len(passed(release / "tests/check_attention", driver, tier, "*")) == 22
+    assert len(passed(release / "tests/check_attention", driver, tier, "*")) == 24
 
 
 @pytest.mark.parametrize("subgroup_size", vulkan_drivers.SUBGROUP_SIZES)

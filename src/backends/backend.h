@@ -80,6 +80,8 @@ typedef struct {
     const shortlist *(*shortlist)(backend *self, size_t output);
 
     backend_peaks (*measure)(backend *self); /* NULL if the back end has no ceiling worth knowing */
+    /* Whether an op that counts as floats is done in 16-bit integers, at half the rate of bytes. May be left out. */
+    bool (*multiplies_shorts)(const backend *self, const op *o);
 } backend_class;
 
 extern const backend_class reference_backend, cpu_backend, vulkan_backend, cuda_backend;

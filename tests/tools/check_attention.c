@@ -1,6 +1,7 @@
-/* check_attention DRIVER TIER PATTERN: runs the cases whose names match on a GPU driver's first device, and
- * compares each row with the reference's. They have what serving brings and check_kernels lacks: steps that mix prompts
- * with single tokens, deep contexts, a last layer, pages that hold NaNs from an earlier use, and devices of any size.
+/* check_attention DRIVER TIER PATTERN: runs the cases whose names match on a GPU driver's first device, or on "cpu",
+ * and compares each row with the reference's. They have what serving brings and check_kernels lacks: steps that mix
+ * prompts with single tokens, deep contexts, a last layer, pages that hold NaNs from an earlier use, and devices of any
+ * size.
  */
 #include <fnmatch.h>
 #include <math.h>
@@ -11,8 +12,9 @@
 #include "first_device.h"
 
 enum { VOCABULARY = 61, NAN_TOKEN = VOCABULARY, SEQUENCES = 4, LAYERS = 2, ROOM_TOKENS = 256 };
-static const double TOLERANCE = 2e-5; /* of a row's squared error; keys and values are stored as fp16 */
+static const double TOLERANCE = 2e-5; /* of a row's squared error; keys and values are stored in 16 bits */
 static const double BYTES_TOLERANCE = 2e-3;
+static const double OUTLIER_TOLERANCE = 1e-4; /* a number 280 times the others takes half of a 16-bit integer's bits */
 
 typedef struct {
     const char *name;
@@ -24,6 +26,8 @@ typedef struct {
     norm_kind norm;
     bool selects_after; /* as in any layer but the last */
     bool has_huge_queries;
+    bool is_flat;     /* all numbers alike, so that integer sums are as large as they get */
+    bool has_outlier; /* in each key, as the biases of Qwen2 make */
     bool has_options; /* sinks, a gate and a cap */
     size_t latent_size;
     kv_type kv_type;
@@ -46,6 +50,8 @@ static const attention_case cases[] = {
     {"128-padded", 2, 2, 80, 520, 8, ROPE_HALVES, .turned = 32, .window = 300},
     {"256-usual", 4, 2, 256, 520, 64, ROPE_HALVES, .turned = 256, .norm = NORM_RMS},
     {"256-padded", 2, 1, 136, 40, 1, ROPE_ADJACENT, .turned = 64},
+    {"range-flat", 4, 1, 128, 600, 8, .is_flat = true},
+    {"range-outlier", 4, 1, 128, 300, 8, .has_outlier = true},
     {"options-64", 8, 1, 64, 700, 132, ROPE_HALVES, .turned = 64, .has_options = true},
     {"options-odd", 2, 1, 259, 130, 132, ROPE_HALVES, .turned = 64, .window = 100, .has_options = true},
     {"options-bytes", 4, 2, 80, 600, 64, ROPE_HALVES, .turned = 32, .norm = NORM_RMS, .kv_type = KV_Q8},
@@ -114,6 +120,10 @@ static value_id draw_inputs(const attention_case *c, const attention_op *a, prog
             numbers[i] = float_from_bits(0x7fffffff);
         else if (c->has_huge_queries && column < values)
             numbers[i] = column < keys ? x * 1e5F : copysignf(0x1p-14F, x);
+        else if (c->is_flat)
+            numbers[i] = 1;
+        else if (c->has_outlier && column < values && column % c->head_size == 0)
+            numbers[i] = column < keys ? x / 100 : 400 + x;
         else
             numbers[i] = 2.5F * x;
     }
@@ -240,7 +250,8 @@ static bool check(const attention_case *c, const backend_class *class, const bac
 {
     program p;
     build_program(c, &p);
-    options->device->traits.compute_units = c->compute_units;
+    if (options->device)
+        options->device->traits.compute_units = c->compute_units;
     runner *runs = xcalloc(3, sizeof *runs);
     burro_error err;
     burro_status status = BURRO_OK;
@@ -252,7 +263,8 @@ static bool check(const attention_case *c, const backend_class *class, const bac
     if (status == BURRO_OK) {
         const double error = worst_error(&runs[0], &runs[1]);
         const bool repeats = memcmp(runs[1].results, runs[2].results, runs[1].count * sizeof(float)) == 0;
-        passed = error <= (c->kv_type == KV_Q8 ? BYTES_TOLERANCE : TOLERANCE) && repeats;
+        const double of_shorts = c->has_outlier ? OUTLIER_TOLERANCE : TOLERANCE;
+        passed = error <= (c->kv_type == KV_Q8 ? BYTES_TOLERANCE : of_shorts) && repeats;
         printf("%s: %s (error %.2g, %s bits again)\n", c->name, passed ? "ok" : "FAILED", error,
                repeats ? "same" : "other");
     } else {
@@ -271,16 +283,18 @@ int main(int argc, char **argv)
         return 2;
     burro_error err;
     backend_options options = {.threads = 1, .tier = argv[2]};
-    if (open_first_device(argv[1], &options.device, &err) != BURRO_OK) {
+    const bool is_cpu = strcmp(argv[1], "cpu") == 0;
+    if (!is_cpu && open_first_device(argv[1], &options.device, &err) != BURRO_OK) {
         printf("%s\n", err.message);
         return 2;
     }
     bool failed = false;
-    const backend_class *class = class_of_driver(argv[1]);
+    const backend_class *class = is_cpu ? &cpu_backend : class_of_driver(argv[1]);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         if (fnmatch(argv[3], cases[i].name, 0) == 0)
             failed |= !check(&cases[i], class, &options);
     }
-    class->close(options.device);
+    if (!is_cpu)
+        class->close(options.device);
     return failed;
 }

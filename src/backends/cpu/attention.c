@@ -6,51 +6,9 @@
 #include <assert.h>
 #include <math.h>
 
-#include "backends/cpu/cpu.h"
-
-enum { BLOCK_QUERIES = 96, SCORE_STRIDE = SPAN_KEYS + 16, SPAN_PAGES = SPAN_KEYS / KV_PAGE_TOKENS };
-
-/* The weighted values of one query, padded to whole panels. */
-typedef struct {
-    softmax_state state;
-    _Alignas(CACHE_LINE_BYTES) float values[];
-} partial;
-
-/* Consecutive rows of one sequence. Its query q is head q % group of row q / group. */
-typedef struct {
-    size_t first_row, queries, block_queries;
-    size_t first_span, spans, tasks_per_block;
-    size_t first_task, first_partial; /* counted for one KV head */
-} run;
-
-typedef struct {
-    float scores[MAX_TILE_TOKENS][SCORE_STRIDE];
-    run runs[STEP_MAX_SEQUENCES + 1];
-    _Alignas(CACHE_LINE_BYTES) char rest[]; /* a converted span, the block's queries and totals, a tile's partials */
-} attention_workspace;
-
-typedef struct {
-    const cpu *c;
-    const op *o;
-    const attention_op *spec;
-    const step_row *rows;
-    attention_workspace *own;
-    size_t group, partial_bytes, piece_bytes;
-    size_t pace;         /* the bytes to fetch from each stream while KV_BLOCK numbers are read */
-    size_t query_stride; /* in floats */
-    uint16_t *converted;
-    float *queries;
-    char *totals, *latest;
-
-    /* The block at hand. */
-    const run *run;
-    size_t kv_head, first_query, query_count, last_position;
-    bool reads_bytes; /* it has so few queries that widening an 8-bit span would not pay */
-
-    /* The span at hand, by page; in fp16 unless the block reads bytes. */
-    const uint16_t *keys[SPAN_PAGES], *values[SPAN_PAGES];
-    const char *next_span[SPAN_PAGES]; /* as it is stored; NULL where the block does not go that far */
-} attention;
+#include "backends/cpu/attention.h"
+#include "base/half.h"
+#include "base/limits.h"
 
 static size_t partial_bytes(const attention_op *a)
 {
@@ -60,13 +18,6 @@ static size_t partial_bytes(const attention_op *a)
 static size_t query_stride(const attention_op *a)
 {
     return ROUND_UP(a->key_size, PANEL_ROWS) + CACHE_LINE_BYTES / sizeof(float);
-}
-
-/* Of a page's piece that is converted as it is read. */
-static size_t converted_numbers(const attention_op *a)
-{
-    const bool is_ready = a->kv_type == KV_F16 && a->values != VALUES_LATENT;
-    return is_ready ? 0 : value_offset(a, 0, padded_value_size(a));
 }
 
 size_t cpu_attention_workspace_bytes(const program *p)
@@ -80,16 +31,6 @@ size_t cpu_attention_workspace_bytes(const program *p)
                                     (BLOCK_QUERIES + MAX_TILE_TOKENS) * partial_bytes(a));
     }
     return sizeof(attention_workspace) + most;
-}
-
-static partial *partial_at(const attention *a, char *partials, size_t index)
-{
-    return (partial *)(partials + index * a->partial_bytes);
-}
-
-static const step_row *row_of(const attention *a, size_t query)
-{
-    return &a->rows[a->run->first_row + (a->first_query + query) / a->group];
 }
 
 static size_t head_of(const attention *a, size_t query)
@@ -111,131 +52,21 @@ static void load_queries(const attention *a)
 {
     const size_t size = a->spec->key_size;
     const float scale = (float)M_LOG2E * attention_scale(a->spec); /* the softmax works in powers of two */
+    const size_t padded_size = ROUND_UP(size, PANEL_ROWS);
+    float padded[LIMIT_KEY_SIZE];
+    memset(padded + size, 0, (padded_size - size) * sizeof *padded);
     for (size_t query = 0; query < a->query_count; query++) {
         const float *restrict in = input_of(a, query);
         float *restrict out = a->queries + query * a->query_stride;
+        if (a->on_shorts) {
+            memcpy(padded, in, size * sizeof *in);
+            const uint16_t own_scale = a->on_shorts->round_head(padded, padded_size, false, (int16_t *)out);
+            a->own->query_scales[query] = bf16_to_float(own_scale) * scale;
+            continue;
+        }
         for (size_t i = 0; i < size; i++)
             out[i] = in[i] * scale;
     }
-}
-
-/* The span's keys that any of the queries sees. */
-typedef struct {
-    size_t first, end;
-} key_range;
-
-static size_t last_seen_by(const attention *a, size_t query)
-{
-    return last_seen(a->spec, row_of(a, query)->position, a->rows[a->run[1].first_row - 1].position);
-}
-
-static key_range visible_keys(const attention *a, size_t first_query, size_t last_query, size_t span)
-{
-    const size_t first = window_start(a->spec->window, row_of(a, first_query)->position);
-    const size_t end = last_seen_by(a, last_query) + 1;
-    return (key_range){MAX_OF(first, span * SPAN_KEYS), MIN_OF(end, (span + 1) * SPAN_KEYS)};
-}
-
-static size_t page_in_span(size_t key)
-{
-    return key % SPAN_KEYS / KV_PAGE_TOKENS;
-}
-
-/* Puts the panel of tokens that starts at `key` into fp16, with values of its own. */
-static void convert_panel(attention *a, const char *stored, size_t key)
-{
-    const attention_op *spec = a->spec;
-    const cpu_kernels *kernels = a->c->kernels;
-    const kv_block_q8 *blocks = (const kv_block_q8 *)stored;
-    const size_t page = page_in_span(key), first = key_offset(spec, key);
-    uint16_t *out = a->converted + page * converted_numbers(spec);
-    a->values[page] = out;
-    if (spec->kv_type == KV_Q8) {
-        a->keys[page] = out;
-        for (size_t at = first; at < first + stored_key_size(spec) * PANEL_ROWS; at += KV_BLOCK)
-            kernels->expand_kv(&blocks[at / KV_BLOCK], false, out + at);
-    }
-    for (size_t dimension = 0; dimension < spec->value_size; dimension += PANEL_ROWS) {
-        const size_t at = value_offset(spec, key, dimension);
-        if (spec->values == VALUES_LATENT)
-            kernels->transpose_kv(a->keys[page] + first + dimension * PANEL_ROWS, out + at);
-        else
-            kernels->expand_kv(&blocks[at / KV_BLOCK], true, out + at);
-    }
-}
-
-static void open_span(attention *a, size_t span)
-{
-    const key_range keys = visible_keys(a, 0, a->query_count - 1, span);
-    const step_row *row = row_of(a, 0);
-    for (size_t key = keys.first / PANEL_ROWS * PANEL_ROWS; key < keys.end && keys.first < keys.end;
-         key += PANEL_ROWS) {
-        const char *stored = kv_piece(&a->c->host, a->o, row, a->kv_head, key);
-        const size_t page = page_in_span(key), later = key / KV_PAGE_TOKENS * KV_PAGE_TOKENS + SPAN_KEYS;
-        a->keys[page] = a->values[page] = (const uint16_t *)stored;
-        a->next_span[page] = later <= a->last_position ? kv_piece(&a->c->host, a->o, row, a->kv_head, later) : NULL;
-        if (converted_numbers(a->spec) > 0 && !a->reads_bytes)
-            convert_panel(a, stored, key);
-    }
-}
-
-/* The first tile to meet a span fetches the next one's keys and values, in step with its own reading, which has come to
- * the number `at` of a page's piece. */
-static void aim_at(const attention *a, size_t first_query, const uint16_t *const *pieces, size_t key, size_t at,
-                   tile *job)
-{
-    const char *next = first_query == 0 ? a->next_span[page_in_span(key)] : NULL;
-    const size_t offset = a->reads_bytes ? at / KV_BLOCK * sizeof(kv_block_q8) : at * sizeof(uint16_t);
-    job->weights = (const char *)pieces[page_in_span(key)] + offset;
-    job->first_column = key % PANEL_ROWS;
-    job->prefetch_bytes = next ? (size_t)CHUNK_COLUMNS * PANEL_ROWS * a->pace / KV_BLOCK : 0;
-    job->prefetch[0] = next ? next + at * a->pace / KV_BLOCK : job->weights;
-    job->prefetch[1] = job->prefetch[0] + (next ? a->piece_bytes / STREAMS : 0);
-}
-
-/* One span for a tile of queries. Returns false, with `out` untouched, if the tile sees none of it. */
-static bool attend_tile(const attention *a, size_t first_query, size_t count, size_t span, char *out)
-{
-    const attention_op *spec = a->spec;
-    const cpu_kernels *kernels = a->c->kernels;
-    const key_range keys = visible_keys(a, first_query, first_query + count - 1, span);
-    if (keys.first >= keys.end)
-        return false;
-    const size_t start = keys.first / PANEL_ROWS * PANEL_ROWS;
-    tile_kernel *const *on_halves = kernels->products[TYPE_F16].packed;
-    tile_kernel *multiply_keys = (a->reads_bytes ? kernels->multiply_keys : on_halves)[count - 1];
-    tile_kernel *multiply_values = (a->reads_bytes ? kernels->multiply_values : on_halves)[count - 1];
-
-    tile job = {
-        .columns = spec->key_size, .input_stride = a->query_stride, .sum_stride = SCORE_STRIDE, .overwrite = true};
-    job.inputs = (const char *)(a->queries + first_query * a->query_stride);
-    for (size_t key = start; key < keys.end; key += PANEL_ROWS) {
-        aim_at(a, first_query, a->keys, key, key_offset(spec, key), &job);
-        job.sums = &a->own->scores[0][key - start];
-        multiply_keys(&job);
-    }
-
-    const size_t padded = ROUND_UP(keys.end - start, PANEL_ROWS);
-    for (size_t i = 0; i < count; i++) {
-        const key_range own = visible_keys(a, first_query + i, first_query + i, span);
-        const bool any = own.first < own.end;
-        if (spec->soft_cap > 0)
-            kernels->cap_scores(a->own->scores[i], padded, spec->soft_cap * (float)M_LOG2E);
-        partial_at(a, out, i)->state =
-            kernels->softmax(a->own->scores[i], any ? own.first - start : 0, any ? own.end - start : 0, padded);
-    }
-
-    job = (tile){.input_stride = SCORE_STRIDE, .sum_stride = a->partial_bytes / sizeof(float), .overwrite = true};
-    for (size_t key = keys.first; key < keys.end; key += job.columns, job.overwrite = false) {
-        job.columns = MIN_OF(keys.end - key, KV_PAGE_TOKENS - key % KV_PAGE_TOKENS);
-        job.inputs = (const char *)&a->own->scores[0][key - start];
-        for (size_t dimension = 0; dimension < spec->value_size; dimension += PANEL_ROWS) {
-            aim_at(a, first_query, a->values, key, value_offset(spec, key, dimension), &job);
-            job.sums = partial_at(a, out, 0)->values + dimension;
-            multiply_values(&job);
-        }
-    }
-    return true;
 }
 
 static void clear_partials(const attention *a, char *partials, size_t count)
@@ -266,12 +97,12 @@ static void merge_partials(const attention *a, size_t first_query, size_t count,
 /* Merges one span into the block's totals, or with `apart` leaves its partials there. */
 static void attend_span(attention *a, size_t span, char *apart)
 {
-    open_span(a, span);
+    attention_open_span(a, span);
     size_t tiles = DIVIDE_UP(a->query_count, a->c->kernels->products[TYPE_F16].tile_tokens);
     for (size_t query = 0; query < a->query_count; tiles--) {
         const size_t count = DIVIDE_UP(a->query_count - query, tiles);
         char *out = apart ? apart + query * a->partial_bytes : a->latest;
-        const bool seen = attend_tile(a, query, count, span, out);
+        const bool seen = attention_weigh_span(a, query, count, span, out);
         if (apart && !seen)
             clear_partials(a, out, count);
         if (!apart && seen)
@@ -364,6 +195,7 @@ static attention begin_attention(const cpu *c, const op *o, const pool_thread *t
 {
     attention a = {.c = c, .o = o, .spec = &o->attention, .rows = host_rows(&c->host, o)->items};
     a.own = (attention_workspace *)c->workspaces[thread->index].attention;
+    a.on_shorts = kernels_on_shorts_for(c, a.spec);
     a.group = attention_group(a.spec);
     a.partial_bytes = partial_bytes(a.spec);
     a.piece_bytes = kv_piece_bytes(a.spec);

@@ -50,3 +50,8 @@ backend_peaks cpu_measure(backend *self)
     const cpu *c = (const cpu *)self;
     return (backend_peaks){best_rate(c, TRIAL_MEMORY), best_rate(c, TRIAL_INTEGERS), best_rate(c, TRIAL_FLOATS), 0};
 }
+
+bool cpu_multiplies_shorts(const backend *self, const op *o)
+{
+    return o->kind == OP_ATTENTION && kernels_on_shorts_for((const cpu *)self, &o->attention);
+}

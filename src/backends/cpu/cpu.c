@@ -220,4 +220,5 @@ const backend_class cpu_backend = {
     .handed_rows = host_handed_rows,
     .result = host_result,
     .measure = cpu_measure,
+    .multiplies_shorts = cpu_multiplies_shorts,
 };

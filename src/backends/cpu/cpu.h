@@ -62,6 +62,7 @@ void cpu_prefetch_expert(const op *o, size_t expert);
 
 /* ceilings.c */
 backend_peaks cpu_measure(backend *self);
+bool cpu_multiplies_shorts(const backend *self, const op *o);
 
 /* product.c */
 
@@ -107,6 +108,12 @@ host_op cpu_expert_up, cpu_expert_down;
 static inline char *kv_piece(const backend *self, const op *o, const step_row *row, size_t kv_head, size_t position)
 {
     return host_page(self, o, row, position) + kv_head * kv_piece_bytes(&o->attention);
+}
+
+/* NULL unless the op's keys and values are 16-bit integers. */
+static inline const shorts_kernels *kernels_on_shorts_for(const cpu *c, const attention_op *a)
+{
+    return is_multiplied_as_stored(a) ? c->kernels->on_shorts : NULL;
 }
 
 /* The floats that a token has in `angles`. */

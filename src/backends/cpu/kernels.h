@@ -116,6 +116,18 @@ typedef struct {
 } softmax_state;
 #define NO_SCORE (-1e30F) /* finite, so that differences stay numbers */
 
+/* Attention in 16-bit integers. Counts are multiples of PANEL_ROWS. */
+typedef struct {
+    /* As the products of TYPE_F32, with a pair of integers for each weight and input, and integer sums. */
+    tile_kernel *multiply_pairs[MAX_TILE_TOKENS];
+    /* Rounds one head of a key, query or value, and returns its scale in bf16. */
+    uint16_t (*round_head)(const float *in, size_t count, bool holds_values, int16_t *out);
+    /* Turns integer sums into floats, times `scale` and, unless they are NULL, their own scales. */
+    void (*scale_sums)(float *sums, size_t count, float scale, const float *own_scales);
+    /* Rounds the weights times their values' scales, and returns the scale of the result. Spoils `weights`. */
+    float (*round_weights)(float *weights, size_t count, const float *value_scales, int16_t *out);
+} shorts_kernels;
+
 enum { DELTA_CHUNK_TOKENS = 16, DELTA_BUFFER_FLOATS = DELTA_CHUNK_TOKENS * 3 * DELTA_LARGEST_SIZE };
 
 typedef struct {
@@ -139,6 +151,7 @@ typedef struct {
     /* Both write KV_BLOCK numbers in fp16. */
     void (*expand_kv)(const kv_block_q8 *in, bool holds_values, uint16_t *out);
     void (*transpose_kv)(const uint16_t *in, uint16_t *out);
+    const shorts_kernels *on_shorts; /* NULL where floats are as fast */
     /* For both, `count` is a multiple of PANEL_ROWS. The second multiplies numbers by the sigmoids of their gates. */
     void (*cap_scores)(float *scores, size_t count, float cap);
     void (*apply_gates)(float *numbers, const float *gates, size_t count);

@@ -33,6 +33,29 @@ static void prepare_queries(const cpu *c, const attention_op *a, const step_row 
     }
 }
 
+static void store_key_shorts(const shorts_kernels *kernels, const attention_op *a, const float *key, size_t position,
+                             char *piece)
+{
+    int16_t rounded[LIMIT_KEY_SIZE], *column = (int16_t *)piece + key_offset(a, position) + position % PANEL_ROWS;
+    ((kv_scales *)(piece + kv_scales_offset(a)))->keys[position % KV_PAGE_TOKENS] =
+        kernels->round_head(key, ROUND_UP(a->key_size, PANEL_ROWS), false, rounded);
+    for (size_t i = 0, size = a->key_size; i < size; i += 2)
+        memcpy(column + i * PANEL_ROWS, rounded + i, 2 * sizeof *rounded);
+}
+
+static void store_value_shorts(const shorts_kernels *kernels, const attention_op *a, const float *value,
+                               size_t position, char *piece)
+{
+    int16_t rounded[LIMIT_KEY_SIZE];
+    ((kv_scales *)(piece + kv_scales_offset(a)))->values[position % KV_PAGE_TOKENS] =
+        kernels->round_head(value, padded_value_size(a), true, rounded);
+    for (size_t first = 0; first < a->value_size; first += PANEL_ROWS) {
+        int16_t *column = (int16_t *)piece + value_offset(a, position / 2 * 2, first) + position % 2;
+        UNROLLED (i, PANEL_ROWS)
+            column[2 * i] = rounded[first + i];
+    }
+}
+
 static void store_key(const cpu *c, const attention_op *a, const float *key, size_t position, char *piece)
 {
     const size_t offset = key_offset(a, position), token = position % PANEL_ROWS;
@@ -79,13 +102,20 @@ static void store_head(const cpu *c, const op *o, const step_row *row, size_t kv
     if (a->key_norm.kind != NORM_NONE)
         c->kernels->normalize(&a->key_norm, padded, a->value_size, padded);
     turn_head(c, a, row, padded);
-    store_key(c, a, padded, row->position, piece);
+    const shorts_kernels *on_shorts = kernels_on_shorts_for(c, a);
+    if (on_shorts)
+        store_key_shorts(on_shorts, a, padded, row->position, piece);
+    else
+        store_key(c, a, padded, row->position, piece);
     if (a->values == VALUES_LATENT)
         return;
     memcpy(padded, inputs + value_column(a, kv_head), a->value_size * sizeof(float));
     if (a->normalizes_values)
         c->kernels->to_unit_rms(padded, a->value_size, a->key_norm.epsilon);
-    store_value(c, a, padded, row->position, piece);
+    if (on_shorts)
+        store_value_shorts(on_shorts, a, padded, row->position, piece);
+    else
+        store_value(c, a, padded, row->position, piece);
 }
 
 static void prefetch_heads(const attention_op *a, const float *inputs, size_t kv_head)

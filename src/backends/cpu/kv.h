@@ -1,7 +1,9 @@
 /* How keys and values lie in a page.
  *
  * Each KV head of a layer is one piece: its keys as panels of 32 tokens, then its values as panels of 32 dimensions. In
- * fp16, both are what the float product kernel takes. Other forms are turned into that one as they are read. */
+ * fp16, both are what the float product kernel takes. 8 bits and latent values are turned into that form as they are
+ * read. In 16-bit integers, each two neighbouring columns of a panel are interleaved, and the piece ends in kv_scales.
+ */
 #pragma once
 
 #include "backends/cpu/layout.h"
@@ -14,10 +16,15 @@ static inline size_t padded_value_size(const attention_op *a)
     return ROUND_UP(a->value_size, PANEL_ROWS);
 }
 
+static inline bool is_multiplied_as_stored(const attention_op *a)
+{
+    return a->kv_type == KV_F16 && a->values != VALUES_LATENT;
+}
+
 /* Keys that are converted as they are read fill whole blocks. */
 static inline size_t stored_key_size(const attention_op *a)
 {
-    return a->kv_type == KV_F16 && a->values != VALUES_LATENT ? a->key_size : ROUND_UP(a->key_size, PANEL_ROWS);
+    return ROUND_UP(a->key_size, is_multiplied_as_stored(a) ? 2 : PANEL_ROWS);
 }
 
 static inline size_t kv_piece_numbers(const attention_op *a)
@@ -31,10 +38,22 @@ typedef struct {
     uint16_t scales[PANEL_ROWS];             /* fp16, for each token */
 } kv_block_q8;
 
+/* In bf16, for each token. */
+typedef struct {
+    uint16_t keys[KV_PAGE_TOKENS], values[KV_PAGE_TOKENS];
+} kv_scales;
+
+static inline size_t kv_scales_offset(const attention_op *a)
+{
+    return kv_piece_numbers(a) * sizeof(uint16_t);
+}
+
+/* The same on every tier, as memory is planned without one. */
 static inline size_t kv_piece_bytes(const attention_op *a)
 {
-    const size_t numbers = kv_piece_numbers(a);
-    return a->kv_type == KV_Q8 ? numbers / KV_BLOCK * sizeof(kv_block_q8) : numbers * sizeof(uint16_t);
+    if (a->kv_type == KV_Q8)
+        return kv_piece_numbers(a) / KV_BLOCK * sizeof(kv_block_q8);
+    return kv_scales_offset(a) + (is_multiplied_as_stored(a) ? sizeof(kv_scales) : 0);
 }
 
 /* Where dimension 0 of a position's key is; the others follow PANEL_ROWS apart. */

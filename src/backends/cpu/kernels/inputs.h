@@ -42,8 +42,7 @@ ALWAYS_INLINE floats keep_largest(floats largest, floats x)
     return float_max(largest, float_min(x, all_floats(INFINITY)));
 }
 
-/* Rounds to ±127, never -128, and returns the scale. */
-ALWAYS_INLINE float round_to_bytes(const float *in, size_t count, int8_t *out)
+ALWAYS_INLINE float largest_size(const float *in, size_t count)
 {
     floats largest[PANEL_VECTORS] = {0};
     for (size_t i = 0; i < count; i += PANEL_ROWS) {
@@ -52,14 +51,23 @@ ALWAYS_INLINE float round_to_bytes(const float *in, size_t count, int8_t *out)
     }
     UNROLLED (v, PANEL_VECTORS - 1)
         largest[0] = float_max(largest[0], largest[v + 1]);
-    const float limit = largest_lane(largest[0]), inverse = limit > 1e-30F ? 127 / limit : 0;
+    return largest_lane(largest[0]);
+}
+
+ALWAYS_INLINE ints round_scaled(floats x, float factor)
+{
+    const floats shifted = float_multiply_add(x, all_floats(factor), all_floats(ROUNDING_MAGIC));
+    return (ints)((words)shifted - float_to_bits(ROUNDING_MAGIC));
+}
+
+/* Rounds to ±127, never -128, and returns the scale. */
+ALWAYS_INLINE float round_to_bytes(const float *in, size_t count, int8_t *out)
+{
+    const float limit = largest_size(in, count), inverse = limit > 1e-30F ? 127 / limit : 0;
     for (size_t i = 0; i < count; i += PANEL_ROWS) {
         ints rounded[PANEL_VECTORS];
-        UNROLLED (v, PANEL_VECTORS) {
-            const floats shifted =
-                float_multiply_add(load_floats(in + i + v * LANES), all_floats(inverse), all_floats(ROUNDING_MAGIC));
-            rounded[v] = (ints)((words)shifted - float_to_bits(ROUNDING_MAGIC));
-        }
+        UNROLLED (v, PANEL_VECTORS)
+            rounded[v] = round_scaled(load_floats(in + i + v * LANES), inverse);
         store_int8(out + i, rounded);
     }
     return limit * (1.0F / 127);

@@ -59,7 +59,7 @@ ALWAYS_INLINE void add_kv_column(tile_shape shape, const tile *job, kv_pass pass
     add_weights(shape, job, weights, index, sums);
 }
 
-/* As multiply_float, on consecutive blocks. */
+/* As multiply_columns, on consecutive blocks. */
 ALWAYS_INLINE void multiply_kv(bool holds_values, size_t tokens, const tile *shared_job)
 {
     tile job = *shared_job; /* a copy, which stores through its pointers cannot change */

@@ -1,4 +1,6 @@
-/* A chunk of float weights times a tile of fp32 inputs. Keys and values are laid out as such chunks too. */
+/* A chunk of float weights times a tile of fp32 inputs. Keys and values are laid out as such chunks too.
+ *
+ * With `in_pairs`, the four bytes of each fp32 weight and input are two 16-bit integers, and the sums are integers. */
 #pragma once
 
 ALWAYS_INLINE floats load_weights(weight_type type, const char *column, size_t vector)
@@ -21,16 +23,40 @@ ALWAYS_INLINE void add_weights(tile_shape shape, const tile *job, const floats *
     }
 }
 
-ALWAYS_INLINE void add_column(tile_shape shape, const tile *job, const char *column, size_t index,
+#ifndef dot_two_pairs
+/* dot_pairs twice, on sums that are held in vectors of floats. */
+ALWAYS_INLINE void dot_two_pairs(floats sums[2], const floats weights[2], ints x)
+{
+    UNROLLED (i, 2) {
+        sums[i] = (floats)dot_pairs((ints)sums[i], (ints)weights[i], x);
+        IN_REGISTER(sums[i]);
+    }
+}
+#endif
+
+ALWAYS_INLINE void add_pairs(tile_shape shape, const tile *job, const floats *weights, size_t index,
+                             floats sums[][PANEL_VECTORS])
+{
+    UNROLLED (t, shape.tokens) {
+        const ints x = broadcast_word((const float *)job->inputs + t * job->input_stride + index);
+        UNROLLED (i, shape.vectors / 2)
+            dot_two_pairs(sums[t] + 2 * i, weights + 2 * i, x);
+    }
+}
+
+ALWAYS_INLINE void add_column(tile_shape shape, bool in_pairs, const tile *job, const char *column, size_t index,
                               floats sums[][PANEL_VECTORS])
 {
     floats weights[PANEL_VECTORS];
     UNROLLED (v, shape.vectors)
         weights[v] = load_weights(shape.type, column, v);
-    add_weights(shape, job, weights, index, sums);
+    if (in_pairs)
+        add_pairs(shape, job, weights, index, sums);
+    else
+        add_weights(shape, job, weights, index, sums);
 }
 
-ALWAYS_INLINE void multiply_float(weight_type type, size_t tokens, const tile *shared_job)
+ALWAYS_INLINE void multiply_columns(weight_type type, bool in_pairs, size_t tokens, const tile *shared_job)
 {
     enum { COLUMNS_AT_ONCE = 4 };
     tile job = *shared_job; /* a copy, which stores through its pointers cannot change */
@@ -51,12 +77,12 @@ ALWAYS_INLINE void multiply_float(weight_type type, size_t tokens, const tile *s
             UNROLLED (i, COLUMNS_AT_ONCE) {
                 UNROLLED (line, lines * (i + 1) / COLUMNS_AT_ONCE - lines * i / COLUMNS_AT_ONCE)
                     prefetch_line(&job, lines * i / COLUMNS_AT_ONCE + line);
-                add_column(shape, &job, column + (c + i) * column_bytes, c + i, sums);
+                add_column(shape, in_pairs, &job, column + (c + i) * column_bytes, c + i, sums);
             }
             advance_prefetch(&job, prefetch_step);
         }
         for (; c < job.columns; c++)
-            add_column(shape, &job, column + c * column_bytes, c, sums);
+            add_column(shape, in_pairs, &job, column + c * column_bytes, c, sums);
         EACH_SUM (shape)
             store_floats(out + t * job.sum_stride + v * LANES, sums[t][v]);
     }

@@ -12,6 +12,9 @@
 #include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/kv_bytes.h"
+#ifdef PAIRS_BEAT_FLOATS
+#include "backends/cpu/kernels/kv_shorts.h"
+#endif
 #include "backends/cpu/kernels/recurrence.h"
 #include "backends/cpu/kernels/peaks.h"
 
@@ -24,7 +27,7 @@
     static void multiply_##name##_##tokens(const tile *job)                                \
     {                                                                                      \
         if ((tokens) <= FLOAT_TILE_TOKENS)                                                 \
-            multiply_float(type, MIN_OF(tokens, FLOAT_TILE_TOKENS), job);                  \
+            multiply_columns(type, false, MIN_OF(tokens, FLOAT_TILE_TOKENS), job);         \
     }
 #define KV_KERNEL(holds_values, name, tokens)                                              \
     static void multiply_##name##_##tokens(const tile *job)                                \
@@ -82,7 +85,16 @@ EACH_TOKEN_COUNT(GRID_KERNEL, TYPE_IQ3_S, grid)
 #define GRID_ROW(type, name)                                                               \
     [type] = {EXPANDED_TOKENS, {EACH_TOKEN_COUNT(GRID_KERNEL_NAME, type, name)}, unpack_##name, NULL, NULL, 0, SIZE_MAX},
 
+#ifdef PAIRS_BEAT_FLOATS
+EACH_TOKEN_COUNT(PAIRS_KERNEL, , pairs)
+static const shorts_kernels kernels_on_shorts = {
+    {EACH_TOKEN_COUNT(KERNEL_NAME, , pairs)}, to_kv_shorts, scale_sums, round_weights};
+#endif
+
 const cpu_kernels TIER_TABLE = {
+#ifdef PAIRS_BEAT_FLOATS
+    .on_shorts = &kernels_on_shorts,
+#endif
     .products = {EACH_FLOAT_TYPE(FLOAT_ROW) EACH_QUANTIZED_TYPE(QUANTIZED_ROW) EACH_GRID_TYPE(GRID_ROW)
                  QUANTIZED_ROW(TYPE_MXFP4_PAIRED, mxfp4)},
     .prepare_inputs = prepare_inputs,

@@ -8,7 +8,9 @@
  *   look_up_shorts     optional: the same for 16-bit numbers, in tables of up to LOOK_UP_SHORTS_LIMIT
  *   gather_words       looks up each lane of a vector in memory; only if LANES is above 4
  *   dot_pairs          adds the products of int16 pairs to each lane
+ *   dot_two_pairs      optional: the same for two sums, in the order that suits the processor
  *   dot_q8, Q8_BIASED  adds the products of four Q8_0 weights and inputs; whether the weights must be made unsigned
+ *   PAIRS_BEAT_FLOATS, store_int16  if dot_pairs is faster than two float_multiply_add
  *   IN_REGISTER        makes a vector opaque to the optimiser
  *   STREAM_FLOATS, END_STREAMING  if it has aligned stores that pass the caches by, and their fence
  *   REGISTERS and the tile sizes

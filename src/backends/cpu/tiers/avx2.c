@@ -23,6 +23,17 @@ ALWAYS_INLINE ints add_shorts(ints sum, ints pairs)
     return sum;
 }
 
+/* Two products and then their two additions, as in add_products. */
+#define dot_two_pairs dot_two_pairs
+ALWAYS_INLINE void dot_two_pairs(floats sums[2], const floats weights[2], ints x)
+{
+    ints products[2];
+    UNROLLED (i, 2)
+        __asm__ volatile("vpmaddwd %2, %1, %0" : "=x"(products[i]) : "x"(weights[i]), "x"(x));
+    UNROLLED (i, 2)
+        __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sums[i]) : "x"(products[i]));
+}
+
 /* Biased weights would saturate a pair's sum, so their signs move to the inputs. */
 ALWAYS_INLINE ints dot_q8(ints sum, ints weights, ints x)
 {

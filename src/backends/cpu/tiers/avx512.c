@@ -100,6 +100,14 @@ ALWAYS_INLINE void store_int8(int8_t *out, const ints x[PANEL_VECTORS])
         _mm_storeu_si128((__m128i *)(out + v * LANES), _mm512_cvtsepi32_epi8((__m512i)x[v]));
 }
 
+#define PAIRS_BEAT_FLOATS
+
+ALWAYS_INLINE void store_int16(int16_t *out, const ints x[PANEL_VECTORS])
+{
+    UNROLLED (v, PANEL_VECTORS)
+        _mm256_storeu_si256((__m256i *)out + v, _mm512_cvtsepi32_epi16((__m512i)x[v]));
+}
+
 ALWAYS_INLINE ints dot_pairs(ints sum, ints a, ints b)
 {
     return (ints)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);

@@ -88,3 +88,13 @@ ALWAYS_INLINE void store_int8(int8_t *out, const ints x[PANEL_VECTORS])
                                              _mm256_packs_epi32((__m256i)x[2], (__m256i)x[3]));
     _mm256_storeu_si256((__m256i *)out, _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
+
+#define PAIRS_BEAT_FLOATS
+
+ALWAYS_INLINE void store_int16(int16_t *out, const ints x[PANEL_VECTORS])
+{
+    UNROLLED (i, PANEL_VECTORS / 2)
+        _mm256_storeu_si256(
+            (__m256i *)out + i,
+            _mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)x[2 * i], (__m256i)x[2 * i + 1]), 0xd8));
+}

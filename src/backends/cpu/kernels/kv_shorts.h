@@ -1,0 +1,73 @@
+/* Keys, values, queries and weights as 16-bit integers, for tiers that multiply pairs of those faster than floats.
+ *
+ * Each head of each token has a scale of its own. Scales are as fine as the 32-bit sums allow: a score is at most the
+ * product of two lengths, and a weighted value at most the largest value times the sum of the weights. */
+#pragma once
+
+enum {
+    LONGEST_KEY = 46000, /* and query: the root of 2^31, less room for rounding */
+    LARGEST_VALUE = 8191,
+    LARGEST_WEIGHTS_SUM = INT32_MAX / LARGEST_VALUE - SPAN_KEYS,
+};
+
+ALWAYS_INLINE void round_to_shorts(const float *restrict in, size_t count, float scale, int16_t *restrict out)
+{
+    const float inverse = scale > 1e-30F ? 1 / scale : 0;
+    for (size_t i = 0; i < count; i += PANEL_ROWS) {
+        ints rounded[PANEL_VECTORS];
+        UNROLLED (v, PANEL_VECTORS)
+            rounded[v] = round_scaled(load_floats(in + i + v * LANES), inverse);
+        store_int16(out + i, rounded);
+    }
+}
+
+static uint16_t to_kv_shorts(const float *in, size_t count, bool holds_values, int16_t *out)
+{
+    const float largest = largest_size(in, count);
+    const float finest = holds_values
+                             ? largest / LARGEST_VALUE
+                             : MAX_OF(largest / INT16_MAX, sqrtf(sum_around(in, count, 0, true)) / LONGEST_KEY);
+    const uint16_t scale = (uint16_t)((float_to_bits(isfinite(largest) ? finest : NAN) + 0xffff) >> 16); /* upwards */
+    round_to_shorts(in, count, bf16_to_float(scale), out);
+    return scale;
+}
+
+static void scale_sums(float *sums, size_t count, float scale, const float *own_scales)
+{
+    for (size_t i = 0; i < count; i += PANEL_ROWS) {
+        UNROLLED (v, PANEL_VECTORS) {
+            const size_t at = i + v * LANES;
+            const floats scaled = to_floats(load_ints(sums + at)) * scale;
+            store_floats(sums + at, own_scales ? scaled * load_floats(own_scales + at) : scaled);
+        }
+    }
+}
+
+static float round_weights(float *weights, size_t count, const float *value_scales, int16_t *out)
+{
+    floats largest[PANEL_VECTORS] = {0}, totals[PANEL_VECTORS] = {0};
+    for (size_t i = 0; i < count; i += PANEL_ROWS) {
+        UNROLLED (v, PANEL_VECTORS) {
+            const floats scaled = load_floats(weights + i + v * LANES) * load_floats(value_scales + i + v * LANES);
+            store_floats(weights + i + v * LANES, scaled);
+            largest[v] = float_max(largest[v], scaled);
+            totals[v] += scaled;
+        }
+    }
+    UNROLLED (v, PANEL_VECTORS - 1) {
+        largest[0] = float_max(largest[0], largest[v + 1]);
+        totals[0] += totals[v + 1];
+    }
+    const float by_largest = largest_lane(largest[0]) * (1.0F / INT16_MAX);
+    const float by_total = lane_sum(totals[0]) * (1.0F / LARGEST_WEIGHTS_SUM);
+    const float scale = by_largest > by_total ? by_largest : by_total; /* which keeps a NaN */
+    round_to_shorts(weights, count, scale, out);
+    return scale;
+}
+
+#define PAIRS_KERNEL(unused, name, tokens)                                            \
+    static void multiply_##name##_##tokens(const tile *job)                           \
+    {                                                                                 \
+        if ((tokens) <= FLOAT_TILE_TOKENS)                                            \
+            multiply_columns(TYPE_F32, true, MIN_OF(tokens, FLOAT_TILE_TOKENS), job); \
+    }
