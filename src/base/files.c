@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/folder.h"
+#include "base/memory.h"
 
 #define STAGED_PREFIX ".burro-"
 
@@ -94,6 +95,10 @@ burro_status staged_file_open(const char *folder, staged_file *file, burro_error
         return status;
     }
     file->temporary_path = path;
+    /* Uploads come in pieces of 16 KB, each of which stdio's own buffer would turn into two writes. */
+    enum { BUFFER_BYTES = 512 << 10 };
+    file->buffer = xmalloc(BUFFER_BYTES);
+    setvbuf(file->stream, file->buffer, _IOFBF, BUFFER_BYTES);
     return BURRO_OK;
 }
 
@@ -101,10 +106,11 @@ burro_status staged_file_write(staged_file *file, const void *bytes, size_t size
 {
     if (size > 0 && fwrite(bytes, 1, size, file->stream) != size)
         return error_from_errno(err, errno, "cannot write %s", file->temporary_path);
+    file->written += size;
 #ifdef SYNC_FILE_RANGE_WRITE
     /* The disk then works while the rest is made, and the commit has little to wait for. */
     enum { WRITE_OUT_BYTES = 16 << 20 };
-    if ((uint64_t)ftello(file->stream) % WRITE_OUT_BYTES < size)
+    if (file->written % WRITE_OUT_BYTES < size)
         sync_file_range(fileno(file->stream), 0, 0, SYNC_FILE_RANGE_WRITE);
 #endif
     return BURRO_OK;
@@ -141,6 +147,7 @@ void staged_file_close(staged_file *file)
     if (file->temporary_path)
         remove(file->temporary_path);
     free(file->temporary_path);
+    free(file->buffer);
     *file = (staged_file){0};
 }
 

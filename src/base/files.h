@@ -18,7 +18,8 @@ void files_sync(const char *path);
 
 typedef struct {
     FILE *stream;
-    char *temporary_path;
+    char *temporary_path, *buffer;
+    uint64_t written; /* by staged_file_write */
 } staged_file;
 
 /* Starts a file under a temporary name in `folder`, which is made if need be. */

@@ -101,15 +101,15 @@ bool blob_of_size_exists(const char *root, uint64_t size)
 static burro_status add_to_hash(void *state, const void *bytes, size_t size, burro_error *err)
 {
     (void)err;
-    hasher_add(state, bytes, size);
+    background_hasher_add(state, bytes, size);
     return BURRO_OK;
 }
 
 burro_status blob_identify(const char *path, stage *progress, blob_id *blob, burro_error *err)
 {
-    hasher state = hasher_start(DIGEST_SHA256, 0);
-    const burro_status status = file_copy_through(path, (byte_sink){add_to_hash, &state}, progress, err);
-    *blob = (blob_id){hasher_finish(&state), progress->event.completed};
+    background_hasher *state = background_hasher_start();
+    const burro_status status = file_copy_through(path, (byte_sink){add_to_hash, state}, progress, err);
+    *blob = (blob_id){background_hasher_finish(state), progress->event.completed};
     return status;
 }
 
@@ -146,14 +146,14 @@ burro_status blob_adopt(store_change *change, const char *path, const blob_id *b
 
 burro_status blob_writer_open(const char *folder, blob_writer *writer, burro_error *err)
 {
-    *writer = (blob_writer){.hash = hasher_start(DIGEST_SHA256, 0)};
+    *writer = (blob_writer){.hash = background_hasher_start()};
     return staged_file_open(folder, &writer->file, err);
 }
 
 static burro_status write_and_hash(void *user, const void *bytes, size_t size, burro_error *err)
 {
     blob_writer *writer = user;
-    hasher_add(&writer->hash, bytes, size);
+    background_hasher_add(writer->hash, bytes, size);
     writer->blob.size += size;
     return staged_file_write(&writer->file, bytes, size, err);
 }
@@ -165,8 +165,9 @@ byte_sink blob_writer_sink(blob_writer *writer)
 
 blob_id blob_writer_finish(blob_writer *writer)
 {
-    if (writer->hash.context)
-        writer->blob.hash = hasher_finish(&writer->hash);
+    if (writer->hash)
+        writer->blob.hash = background_hasher_finish(writer->hash);
+    writer->hash = NULL;
     return writer->blob;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "base/stage.h"
+#include "store/background_hasher.h"
 #include "store/change.h"
 #include "store/manifest.h"
 #include "weights/convert.h"
@@ -33,7 +34,7 @@ burro_status blob_adopt(store_change *change, const char *path, const blob_id *b
 /* A new blob, hashed as it is written. */
 typedef struct {
     staged_file file;
-    hasher hash;
+    background_hasher *hash;
     blob_id blob;
 } blob_writer;
 
