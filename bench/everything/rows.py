@@ -256,7 +256,7 @@ def embeddings(program: Program, count: int) -> float:
         return repeated(partial(embed, client, count))
 
 
-def python(task: str, program: Program, size: int) -> float:
+def in_process(language: str, task: str, program: Program, size: int) -> float:
     """Through libburro, and through llama-cpp-python on the peer's own libraries."""
     if program.name == "burro":
         paths = [peers.ROOT / "python", peers.ROOT / "python/llama-cpp"]
@@ -265,12 +265,19 @@ def python(task: str, program: Program, size: int) -> float:
         paths, variables = [peers.source("llama.cpp").parents[1]], {"LLAMA_CPP_LIB_PATH": str(program.path.parent)}
     else:
         raise RefusedError("it has no such package")
-    script = [sys.executable, Path(__file__).with_name("through_python.py"), stock.weights("tiny"), task, str(size)]
-    environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+    script = [
+        sys.executable,
+        Path(__file__).with_name(f"through_{language}.py"),
+        stock.weights("tiny"),
+        task,
+        str(size),
+    ]
+    environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(map(str, [*paths, peers.ROOT / "bench"]))}
     text = real_text(size * 1_000_000) if task == "tokenize" else ""
-    result = subprocess.run(list(map(str, script)), env=environment, input=text, capture_output=True, text=True)
-    if result.returncode != 0:
-        raise RefusedError(result.stderr[-300:])
+    for _ in range(2 if task == "load" else 1):  # the first brings the files into the page cache
+        result = subprocess.run(list(map(str, script)), env=environment, input=text, capture_output=True, text=True)
+        if result.returncode != 0:
+            raise RefusedError(result.stderr[-300:])
     return float(json.loads(result.stdout))
 
 
@@ -299,7 +306,10 @@ ROWS = [
     Row("A prompt of {:,} tokens, tiny model", context, (3200, 32000)),
     Row("8 tokens for each of {} clients, qwen3-0.6b", clients, (1, 8, 64)),
     Row("Embedding {:,} texts", embeddings, (1, 100, 1000)),
-    Row("Python: import and load", partial(python, "load")),
-    Row("Python: streaming {}", partial(python, "stream"), (1, 200)),
-    Row("Python: tokenizing {} MB", partial(python, "tokenize"), (1, 10)),
+    Row("Python: import and load", partial(in_process, "python", "load")),
+    Row("Python: streaming {}", partial(in_process, "python", "stream"), (1, 200)),
+    Row("Python: tokenizing {} MB", partial(in_process, "python", "tokenize"), (1, 10)),
+    Row("C library: load", partial(in_process, "c", "load")),
+    Row("C library: generating {}", partial(in_process, "c", "generate"), (1, 200)),
+    Row("C library: tokenizing {} MB", partial(in_process, "c", "tokenize"), (1, 10)),
 ]
