@@ -1,6 +1,6 @@
 """Time replies of a trained model with and without speculation, by kind of text, through `burro serve`.
 
-The texts are from Python's own library and manual. None was used to choose burro's odds or costs.
+The texts are from Python's own library and manual. burro's odds and costs were chosen on other parts of them.
 """
 
 import argparse

@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "engine/drafts/depth.h"
 
-static const step_costs USUAL = {0.25, 0.2};
+static const step_costs USUAL = {0.33, 0.2};
 
 static draft with_odds(float odds)
 {
@@ -29,9 +29,9 @@ static size_t depth_for(float odds, step_costs costs)
 static void depth_follows_odds_and_cost_down_to_zero(void **state)
 {
     (void)state;
-    assert_int_equal(depth_for(0.2F, USUAL), 0);
-    assert_int_equal(depth_for(0.4F, USUAL), 1);
-    assert_int_equal(depth_for(0.99F, (step_costs){1, 0}), 0);
+    assert_int_equal(depth_for(0.1F, USUAL), 0);
+    assert_int_equal(depth_for(0.3F, USUAL), 1);
+    assert_int_equal(depth_for(0.9F, (step_costs){3, 0}), 0);
     assert_int_equal(depth_for(0.99F, (step_costs){0.02, 0}), MOST_DRAFTED);
 }
 
@@ -48,7 +48,7 @@ static void the_likeliest_guesses_get_the_room(void **state)
 static void the_cost_of_a_row_is_learnt(void **state)
 {
     (void)state;
-    static const double true_costs[] = {0.03, 0.15, 0.7};
+    static const double true_costs[] = {0.06, 0.2, 0.9};
     for (uint64_t device = 0; device < 3; device++) {
         step_timer timer = {USUAL, USUAL, 0, 0, 0};
         for (uint64_t i = 0; i < 400; i++) {
@@ -67,7 +67,7 @@ static void costs_that_forbid_all_drafts_do_not_last(void **state)
     step_timer timer = {USUAL, {1, 3}, 0, 0, 0};
     for (int i = 0; i < 2000; i++)
         step_timer_note(&timer, 1, 1, 0.01);
-    assert_true(timer.measured.row < 0.3 && timer.measured.draft_step < 0.3);
+    assert_true(timer.measured.row < 0.4 && timer.measured.draft_step < 0.3);
 }
 
 int main(void)

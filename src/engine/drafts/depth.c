@@ -1,13 +1,12 @@
 #include "engine/drafts/depth.h"
 
-#include <math.h>
-
 #include "base/memory.h"
 #include "program/step.h"
 
 /* One step that a driver or another program held up must not move the costs far. A cost that has come to forbid all
  * drafts is measured no more, so it drifts back to the usual one. */
-static const double LEARNING_RATE = 0.15, GREATEST_SURPRISE = 0.3, DRIFT = 0.002, LEAST_ROW_COST = 0.01;
+static const double LEARNING_RATE = 0.15, GREATEST_SURPRISE = 0.3, DRIFT = 0.002;
+static const double LEAST_ROW_COST = 0.02, MOST_ROW_COST = 3;
 
 static double surprise(double measured, double expected)
 {
@@ -19,15 +18,20 @@ static void drift(double *cost, double usual)
     *cost -= DRIFT * fmax(*cost - usual, 0);
 }
 
+/* How much the logarithm of a step's time depends on that of the row's cost. */
+static double share_of_arithmetic(step_costs costs, size_t rows)
+{
+    return 1 - 1 / (1 + pow(costs.row * (double)rows, 2));
+}
+
 void step_timer_note(step_timer *timer, size_t sequences, size_t rows, double seconds)
 {
     step_costs *costs = &timer->measured;
     if (timer->rows > 0 && rows > 0 && rows != timer->rows && sequences == timer->sequences) {
         const double before = step_cost(*costs, timer->rows), after = step_cost(*costs, rows);
-        /* How much the logarithm of the two steps' ratio depends on that of the row's cost. */
-        const double slope = 1 / before - 1 / after;
+        const double slope = share_of_arithmetic(*costs, rows) - share_of_arithmetic(*costs, timer->rows);
         const double change = surprise(seconds / timer->seconds, after / before) * slope / (slope * slope + 0.05);
-        costs->row = fmax(fmin(costs->row * exp(LEARNING_RATE * change), 1), LEAST_ROW_COST);
+        costs->row = fmax(fmin(costs->row * exp(LEARNING_RATE * change), MOST_ROW_COST), LEAST_ROW_COST);
     } else {
         drift(&costs->row, timer->usual.row);
     }

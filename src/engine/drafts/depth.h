@@ -1,17 +1,21 @@
 /* How many drafted tokens a step should check: as many as give the most tokens for its time. */
 #pragma once
 
+#include <math.h>
+
 #include "engine/drafts/draft.h"
 
-/* Times count in steps of one row. A step takes `row` more for each further row. */
+/* Times count in steps of one row. */
 typedef struct {
-    double row;
+    double row;        /* the arithmetic of a row, over the reading of the weights */
     double draft_step; /* of a draft model */
 } step_costs;
 
+/* Reading and arithmetic overlap, so the first few rows are nearly free, and later ones cost all of their arithmetic.
+ */
 static inline double step_cost(step_costs costs, size_t rows)
 {
-    return 1 + costs.row * (double)(rows - 1);
+    return hypot(1, costs.row * (double)rows) / hypot(1, costs.row);
 }
 
 /* Learns the costs from steps that follow each other, since only those have the same context and the same load on the

@@ -2,14 +2,14 @@
 
 /* How often each kind is right before a reply has shown better, which counts for as much as this many guesses. */
 static const float USUAL_ODDS[GUESS_KINDS] = {
-    [GUESS_FROM_MATCH] = 0.15F,
-    0.3F,
-    0.45F,
+    [GUESS_FROM_MATCH] = 0.2F,
+    0.35F,
+    0.5F,
     0.55F,
-    0.65F,
-    0.75F,
+    0.72F,
     0.85F,
-    0.92F,
+    0.9F,
+    0.95F,
     0.97F,
     [GUESS_FORCED] = 0.95F,
     [GUESS_FITTING] = 0.7F,
@@ -19,7 +19,7 @@ static const float USUAL_ODDS[GUESS_KINDS] = {
     0.8F,
     0.95F,
 };
-static const float USUAL_WEIGHT = 4, FADING = 1 - 1.0F / 64;
+static const float USUAL_WEIGHT = 8, FADING = 1 - 1.0F / 64;
 
 /* A draft model that has stopped paying is not asked again, so it gets the benefit of the doubt for longer. */
 static const float HOPED_MODEL_ODDS = 0.8F, HOPED_WEIGHT = 12;

@@ -171,7 +171,7 @@ static void keep_due(draft_round *r, draft_outlook outlook)
         }
         const bool counts_all = outlook.must_repeat && !g->drafts.was_read;
         const size_t unread = counts_all ? g->tokens.count - g->drafts.skipped : unread_count(g);
-        const double steps = (double)unread * outlook.costs.row * outlook.costs.draft_step;
+        const double steps = step_cost(outlook.costs, unread) * outlook.costs.draft_step;
         if (steps <= FREE_STEPS + (double)g->result.generated_tokens / PATIENCE_FACTOR)
             r->requests[kept++] = g;
     }
@@ -275,9 +275,10 @@ static burro_status take_guesses(draft_round *r, double *expected, size_t *rows,
 }
 
 /* A guess must bring more than its time would at the step's rate. */
-static void keep_paying(draft_round *r, step_costs costs, double rate)
+static void keep_paying(draft_round *r, step_costs costs, size_t rows, double rate)
 {
-    const double least = rate * (costs.row + costs.draft_step / (double)MAX_OF(r->count, 1));
+    const double further_row = step_cost(costs, rows + 1) - step_cost(costs, rows);
+    const double least = rate * (further_row + costs.draft_step / (double)MAX_OF(r->count, 1));
     size_t kept = 0;
     for (size_t i = 0; i < r->count; i++) {
         generation *g = r->requests[i];
@@ -303,7 +304,7 @@ void draft_model_run(engine *e, generation **requests, size_t count, draft_outlo
                      .count = count,
                      .must_repeat = outlook.must_repeat};
     double expected = (double)outlook.sequences, spent = 0;
-    keep_paying(&r, outlook.costs, outlook.rate);
+    keep_paying(&r, outlook.costs, outlook.rows, outlook.rate);
     keep_due(&r, outlook);
     for (size_t rows = outlook.rows; r.count > 0 && rows < STEP_MAX_SEQUENCES && !engine_failure(r.drafter);) {
         burro_error err;
@@ -314,6 +315,6 @@ void draft_model_run(engine *e, generation **requests, size_t count, draft_outlo
             return;
         }
         spent += rows > before ? outlook.costs.draft_step : 0;
-        keep_paying(&r, outlook.costs, MAX_OF(outlook.rate, expected / (step_cost(outlook.costs, rows) + spent)));
+        keep_paying(&r, outlook.costs, rows, MAX_OF(outlook.rate, expected / (step_cost(outlook.costs, rows) + spent)));
     }
 }

@@ -10,7 +10,7 @@
 #include "program/cost.h"
 
 /* A card's spare arithmetic makes rows cheap. Each row of a mixture wakes other experts. */
-static const double HOST_ROW_COST = 0.25, CARD_ROW_COST = 0.08, EXPERTS_ROW_COST = 0.2;
+static const double HOST_ROW_COST = 0.33, CARD_ROW_COST = 0.15, EXPERTS_ROW_COST = 0.35;
 
 /* A draft model that seems larger is still tried, so that it is measured. */
 static const double LEAST_DRAFT_STEP_COST = 0.05, MOST_DRAFT_STEP_COST = 0.35;
