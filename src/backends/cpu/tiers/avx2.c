@@ -1,7 +1,7 @@
 /* Haswell, Zen 1 and later. */
 #include "backends/cpu/tiers/x86_256.h"
 
-enum { PACKED_TOKENS = 5, EXPANDED_TOKENS = 4, FEW_TOKENS = 10, Q8_BIASED = false };
+enum { PACKED_TOKENS = 5, EXPANDED_TOKENS = 4, FEW_TOKENS = 14, Q8_BIASED = false };
 
 ALWAYS_INLINE ints dot_pairs(ints sum, ints a, ints b)
 {
