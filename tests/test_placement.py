@@ -66,6 +66,16 @@ def test_auto_takes_the_fastest_plan_and_says_why_a_gpu_is_left_out(sanitized, m
     assert where(sanitized, model, "--device=gpu") == "vulkan:0"
 
 
+def test_a_draft_model_shares_the_cap_on_a_card_or_is_left_out(release, model, gpus, tmp_path):
+    gpus(kind="discrete")
+    pretend(cpu=SLOW, gpu=FAST)
+    install(tmp_path / "store", "drafted", model.read_bytes(), draft=model.read_bytes())
+    (card,) = plan(release, model)["devices"]
+    roomy, tight = (line_of(release, "drafted", f"--gpu-memory={int(n * card['total_bytes'])}") for n in (2.5, 1.01))
+    assert roomy == f"{ON_THE_GPU}; its draft model is on vulkan:0"
+    assert tight.startswith(ON_THE_GPU) and "the draft model is not used: it does not fit" in tight
+
+
 def test_run_passes_on_what_discovery_found(sanitized, model, tmp_path, monkeypatch):
     made_up_gpus.Machine(tmp_path / "root").make_wsl()
     monkeypatch.setenv("BURRO_SYSTEM_ROOT", str(tmp_path / "root"))

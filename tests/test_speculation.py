@@ -11,7 +11,7 @@ import pytest
 import shape_gguf
 import shapes
 import vulkan_drivers
-from made_up_memory import MadeUpMemory
+from made_up_memory import MadeUpMemory, with_memory
 from server_support import Server, install, make_model
 from test_checkpoints import KINDS, SMALL, digits, together
 
@@ -230,3 +230,11 @@ def test_a_draft_model_gives_way_to_a_request_that_needs_its_memory(release, tmp
             reply["eval_count"] == 2
             and "a request needed its memory" in running.request("/api/ps", method="GET").body.decode()
         )
+
+
+def test_a_draft_model_is_not_read_from_the_disk(release, tmp_path):
+    main, large = weights(tmp_path, "pages"), weights(tmp_path, "pages", ffn=4096, dim=1024, layers=12)
+    install(tmp_path / "store", "tiny", main, draft=large)
+    with Server(with_memory(release, tmp_path, len(large)), tmp_path, **FIXED) as running:
+        assert running.ask(**body(2, tokens=4))["eval_count"] == 4
+        assert "the draft model is not used: it does not fit in what is left of the memory" in running.log

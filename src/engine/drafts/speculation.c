@@ -42,7 +42,7 @@ static step_costs usual_costs(const engine *e)
     const engine *drafter = e->speculation.drafter;
     const double row = is_on_cards(e) ? CARD_ROW_COST : HOST_ROW_COST;
     step_costs costs = {row + (e->model.program.experts > 0 ? EXPERTS_ROW_COST : 0), 1};
-    if (drafter && (is_on_cards(drafter) || !is_on_cards(e)))
+    if (drafter)
         costs.draft_step = MIN_OF(LEAST_DRAFT_STEP_COST + step_bytes(drafter) / step_bytes(e), MOST_DRAFT_STEP_COST);
     return costs;
 }
@@ -59,6 +59,18 @@ static burro_status read_setting(speculation *s, burro_error *err)
     return status;
 }
 
+static burro_status open_drafter(engine *e, const placement_options *options, burro_error *err)
+{
+    TRY(draft_model_open(e, options, err));
+    const engine *drafter = e->speculation.drafter;
+    const bool reads_disk = drafter->runner.parts[PLAN_HOST].share.in_file.bytes > 0;
+    if (!reads_disk && (is_on_cards(drafter) || !is_on_cards(e)))
+        return BURRO_OK;
+    draft_model_close(e);
+    return error_set(err, BURRO_NO_MEMORY, "it does not fit in what is left of the %s",
+                     reads_disk ? "memory" : "GPU's memory, and would be too slow on the CPU");
+}
+
 burro_status speculation_open(engine *e, const placement_options *options, burro_error *err)
 {
     speculation *s = &e->speculation;
@@ -66,7 +78,7 @@ burro_status speculation_open(engine *e, const placement_options *options, burro
     s->is_on &= !options->is_plain;
     burro_error refusal;
     s->is_head = !options->draft_path && e->model.program.hidden;
-    if (s->is_on && (options->draft_path || s->is_head) && draft_model_open(e, options, &refusal) != BURRO_OK)
+    if (s->is_on && (options->draft_path || s->is_head) && open_drafter(e, options, &refusal) != BURRO_OK)
         s->trouble = str_copy(str_from(refusal.message));
     return BURRO_OK;
 }
