@@ -126,10 +126,14 @@ byte_sink staged_file_sink(staged_file *file)
     return (byte_sink){write_staged, file};
 }
 
+burro_status staged_file_flush(staged_file *file, burro_error *err)
+{
+    return fflush(file->stream) == 0 ? BURRO_OK : error_from_errno(err, errno, "cannot write %s", file->temporary_path);
+}
+
 burro_status staged_file_commit(staged_file *file, const char *path, burro_error *err)
 {
-    if (fflush(file->stream) != 0)
-        return error_from_errno(err, errno, "cannot write %s", path);
+    TRY(staged_file_flush(file, err));
     uv_fs_t request;
     uv_fs_fsync(NULL, &request, fileno(file->stream), NULL);
     TRY(finish(&request, "write", path, err));

@@ -27,6 +27,9 @@ burro_status staged_file_open(const char *folder, staged_file *file, burro_error
 burro_status staged_file_write(staged_file *file, const void *bytes, size_t size, burro_error *err);
 byte_sink staged_file_sink(staged_file *file);
 
+/* Hands what is buffered to the system, which may only then find the disk full. */
+burro_status staged_file_flush(staged_file *file, burro_error *err);
+
 /* Flushes to the disk, then renames to `path`, which must be on the same file system. */
 burro_status staged_file_commit(staged_file *file, const char *path, burro_error *err);
 

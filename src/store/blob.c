@@ -174,6 +174,7 @@ blob_id blob_writer_finish(blob_writer *writer)
 burro_status blob_writer_commit(blob_writer *writer, store_change *change, blob_id *blob, burro_error *err)
 {
     *blob = blob_writer_finish(writer);
+    TRY(staged_file_flush(&writer->file, err)); /* first, so that a full disk leaves no reservation behind */
     TRY(store_change_reserve(change, &blob->hash, err));
     char *path = layout_blob(change->root, &blob->hash);
     const burro_status status = staged_file_commit(&writer->file, path, err);
