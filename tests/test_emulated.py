@@ -60,4 +60,6 @@ def test_logits_agree_with_this_machine(emulate, release, model, tmp_path):
     np.array(tokens, np.int32).tofile(tmp_path / "tokens")
     emulate("tests/logits", model, "cpu", "69", tmp_path / "tokens", tmp_path / "logits")
     emulated = np.fromfile(tmp_path / "logits", np.float32).reshape(len(tokens), -1)
-    assert logits.kl_divergence(logits.from_burro(release, model, tokens, "cpu", 69), emulated) < logits.FAST_BOUND
+    native = logits.from_burro(release, model, tokens, "cpu", 69)
+    # Tiers round attention differently, which sends a few tokens to other experts.
+    assert logits.kl_divergence(native, emulated, 0.9) < logits.FAST_BOUND

@@ -68,9 +68,9 @@ def test_auto_takes_the_fastest_plan_and_says_why_a_gpu_is_left_out(sanitized, m
 
 def test_a_draft_model_shares_the_cap_on_a_card_or_is_left_out(release, model, gpus, tmp_path):
     gpus(kind="discrete")
-    pretend(cpu=SLOW, gpu=FAST)
     install(tmp_path / "store", "drafted", model.read_bytes(), draft=model.read_bytes())
-    (card,) = plan(release, model)["devices"]
+    (card,) = plan(release, model, "--device=gpu")["devices"]
+    pretend(cpu=SLOW, gpu=FAST)  # after `plan`, which measures again
     roomy, tight = (line_of(release, "drafted", f"--gpu-memory={int(n * card['total_bytes'])}") for n in (2.5, 1.01))
     assert roomy == f"{ON_THE_GPU}; its draft model is on vulkan:0"
     assert tight.startswith(ON_THE_GPU) and "the draft model is not used: it does not fit" in tight
