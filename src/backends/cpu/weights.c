@@ -8,6 +8,10 @@
  * only cached. */
 enum { PIECE_BYTES = 2 << 20, ALL_PIECES_BYTES = 32 << 20, READ_AHEAD_BYTES = 128 << 20 };
 
+/* A reader waits for each piece, so it takes several to keep a fast disk busy. Each gets runs of pieces, along which the
+ * system reads ahead. */
+enum { READERS = 8, RUN_PIECES = 4 };
+
 /* A piece that takes longer came from the disk. Until one has, reading ahead would only map everything twice. */
 static const double CACHED_PIECE_SECONDS = 0.5e-3;
 
@@ -31,7 +35,8 @@ typedef struct {
 typedef struct {
     piece *pieces;
     size_t count, capacity, piece_bytes;
-    read_ahead *reader; /* NULL unless the weights are mapped */
+    bool is_mapped;
+    read_ahead *readers[READERS];
 } loading;
 
 static void add_pieces(loading *load, const matrix *m)
@@ -59,16 +64,30 @@ static void pack_pieces(void *context, const pool_thread *thread)
     bool is_cold = false;
     for (size_t i = 0, asked = 0; pool_next_task(thread, load->count, &i);) {
         const piece *next = &load->pieces[i];
-        is_cold |= load->reader && fetch_piece(next);
+        is_cold |= load->is_mapped && fetch_piece(next);
         for (asked = MAX_OF(asked, i + 1); is_cold && asked < MIN_OF(i + lead, load->count); asked++) {
             const piece *later = &load->pieces[asked];
-            read_ahead_cache(load->reader, later->matrix->source, later->first_row, later->end_row);
+            read_ahead_cache(load->readers[asked / RUN_PIECES % READERS], later->matrix->source, later->first_row,
+                             later->end_row);
         }
         for (size_t panel = next->first_panel; panel < next->end_panel; panel++)
             matrix_pack_panel(next->matrix, panel, matrix_panel(next->matrix, 0, panel));
-        if (load->reader)
+        if (load->is_mapped)
             tensor_advise(next->matrix->source, next->first_row, next->end_row, os_mapping_release);
     }
+}
+
+static burro_status pack_all(pool *threads, loading *load, burro_error *err)
+{
+    burro_status status = BURRO_OK;
+    for (size_t i = 0; i < READERS && load->is_mapped && status == BURRO_OK; i++)
+        status = read_ahead_start(&load->readers[i], err);
+    if (status == BURRO_OK)
+        pool_run(threads, pack_pieces, load);
+    for (size_t i = 0; i < READERS; i++)
+        read_ahead_stop(load->readers[i]);
+    free(load->pieces);
+    return status;
 }
 
 burro_status cpu_load_weights(cpu *c, bool weights_are_mapped, burro_error *err)
@@ -76,9 +95,7 @@ burro_status cpu_load_weights(cpu *c, bool weights_are_mapped, burro_error *err)
     const program *p = c->host.program;
     TRY(os_reserve(cpu_weight_bytes(p), true, "the weights", &c->weights, err));
     c->matrices = xcalloc(p->op_count, sizeof *c->matrices);
-    loading load = {.piece_bytes = MIN_OF(ALL_PIECES_BYTES / c->threads, PIECE_BYTES)};
-    if (weights_are_mapped)
-        TRY(read_ahead_start(&load.reader, err));
+    loading load = {.piece_bytes = MIN_OF(ALL_PIECES_BYTES / c->threads, PIECE_BYTES), .is_mapped = weights_are_mapped};
     char *next = c->weights.data;
     for (size_t i = 0; i < p->op_count; i++) {
         for (size_t j = 0; op_has_projections(&p->ops[i]) && j < p->ops[i].linear.projection_count; j++) {
@@ -94,9 +111,7 @@ burro_status cpu_load_weights(cpu *c, bool weights_are_mapped, burro_error *err)
                 c->matrices[0][0] = *m;
         }
     }
-    pool_run(c->host.pool, pack_pieces, &load);
-    read_ahead_stop(load.reader);
-    free(load.pieces);
+    TRY(pack_all(c->host.pool, &load, err));
     for (size_t i = 0; i < p->op_count && weights_are_mapped; i++) {
         if (p->ops[i].is_streamed)
             return read_ahead_start(&c->reader, err);
