@@ -169,7 +169,12 @@ static size_t select_block(attention *a, const run *end, size_t task)
     /* Late blocks see the most keys, so they go first and short ones fill the gaps at the end. */
     a->first_query = (block_count(a->run) - 1 - task / each) * a->run->block_queries;
     a->query_count = MIN_OF(a->run->queries - a->first_query, a->run->block_queries);
-    a->last_position = last_seen_by(a, a->query_count - 1);
+    const size_t last_of_run = a->rows[a->run[1].first_row - 1].position;
+    for (size_t query = 0; query < a->query_count; query++) {
+        const size_t position = row_of(a, query)->position;
+        a->visible[query] =
+            (key_range){window_start(a->spec->window, position), last_seen(a->spec, position, last_of_run) + 1};
+    }
     a->reads_bytes = a->spec->kv_type == KV_Q8 && a->spec->values != VALUES_LATENT &&
                      a->query_count <= 2 * a->c->kernels->products[TYPE_F16].tile_tokens;
     return task % each;

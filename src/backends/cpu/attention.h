@@ -3,7 +3,7 @@
 
 #include "backends/cpu/cpu.h"
 
-enum { BLOCK_QUERIES = 96, SCORE_STRIDE = SPAN_KEYS + 16, SPAN_PAGES = SPAN_KEYS / KV_PAGE_TOKENS };
+enum { BLOCK_QUERIES = 96, SPAN_PAGES = SPAN_KEYS / KV_PAGE_TOKENS };
 
 /* The weighted values of one query, padded to whole panels. */
 typedef struct {
@@ -19,10 +19,9 @@ typedef struct {
 } run;
 
 typedef struct {
-    float scores[MAX_TILE_TOKENS][SCORE_STRIDE];
-    /* These four are for 16-bit integers. Values that the block does not see have a scale of 0. */
-    int16_t weights[MAX_TILE_TOKENS][SCORE_STRIDE];
-    float key_scales[SPAN_KEYS], value_scales[SPAN_KEYS], query_scales[BLOCK_QUERIES];
+    score_tile tile;
+    /* For 16-bit integers. Values that the block does not see have a scale of 0. */
+    _Alignas(CACHE_LINE_BYTES) float key_scales[SPAN_KEYS], value_scales[SPAN_KEYS], query_scales[BLOCK_QUERIES];
     run runs[STEP_MAX_SEQUENCES + 1];
     _Alignas(CACHE_LINE_BYTES) char rest[]; /* a converted span, the block's queries and totals, a tile's partials */
 } attention_workspace;
@@ -43,7 +42,8 @@ typedef struct {
 
     /* The block at hand. */
     const run *run;
-    size_t kv_head, first_query, query_count, last_position;
+    size_t kv_head, first_query, query_count;
+    key_range visible[BLOCK_QUERIES];
     bool reads_bytes; /* it has so few queries that widening an 8-bit span would not pay */
 
     /* The span at hand, by page; in 16 bits unless the block reads bytes. */
@@ -65,11 +65,6 @@ static inline partial *partial_at(const attention *a, char *partials, size_t ind
 static inline const step_row *row_of(const attention *a, size_t query)
 {
     return &a->rows[a->run->first_row + (a->first_query + query) / a->group];
-}
-
-static inline size_t last_seen_by(const attention *a, size_t query)
-{
-    return last_seen(a->spec, row_of(a, query)->position, a->rows[a->run[1].first_row - 1].position);
 }
 
 /* Finds the span's pages for the block at hand. */

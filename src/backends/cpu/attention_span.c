@@ -5,14 +5,9 @@
 #include "base/half.h"
 
 /* The span's keys that any of the queries sees. */
-typedef struct {
-    size_t first, end;
-} key_range;
-
 static key_range visible_keys(const attention *a, size_t first_query, size_t last_query, size_t span)
 {
-    const size_t first = window_start(a->spec->window, row_of(a, first_query)->position);
-    const size_t end = last_seen_by(a, last_query) + 1;
+    const size_t first = a->visible[first_query].first, end = a->visible[last_query].end;
     return (key_range){MAX_OF(first, span * SPAN_KEYS), MIN_OF(end, (span + 1) * SPAN_KEYS)};
 }
 
@@ -69,7 +64,7 @@ void attention_open_span(attention *a, size_t span)
         const char *stored = kv_piece(&a->c->host, a->o, row, a->kv_head, key);
         const size_t page = page_in_span(key), later = key / KV_PAGE_TOKENS * KV_PAGE_TOKENS + SPAN_KEYS;
         a->keys[page] = a->values[page] = (const uint16_t *)stored;
-        a->next_span[page] = later <= a->last_position ? kv_piece(&a->c->host, a->o, row, a->kv_head, later) : NULL;
+        a->next_span[page] = later < a->visible[a->query_count - 1].end ? kv_piece(&a->c->host, a->o, row, a->kv_head, later) : NULL;
         if (a->on_shorts)
             load_panel_scales(a, stored, key, keys);
         if (converted_numbers(a->spec) > 0 && !a->reads_bytes)
@@ -109,7 +104,6 @@ typedef struct {
     key_range keys;
     size_t start;
     char *partials;
-    float weight_scales[MAX_TILE_TOKENS];
 } query_tile;
 
 static void find_scores(const attention *a, const query_tile *t)
@@ -122,30 +116,28 @@ static void find_scores(const attention *a, const query_tile *t)
                 .overwrite = true};
     for (size_t key = t->start; key < t->keys.end; key += PANEL_ROWS) {
         aim_at(a, t->first_query, a->keys, key, key_offset(a->spec, key), &job);
-        job.sums = &a->own->scores[0][key - t->start];
+        job.sums = &a->own->tile.scores[0][key - t->start];
         multiply(&job);
     }
 }
 
-static void find_weights(const attention *a, query_tile *t)
+static void find_weights(const attention *a, const query_tile *t)
 {
-    const cpu_kernels *kernels = a->c->kernels;
     attention_workspace *own = a->own;
-    const size_t padded = ROUND_UP(t->keys.end - t->start, PANEL_ROWS), in_span = t->start % SPAN_KEYS;
-    for (size_t i = 0; a->on_shorts && i < t->count; i++)
-        a->on_shorts->scale_sums(own->scores[i], padded, own->query_scales[t->first_query + i],
-                                 own->key_scales + in_span);
+    score_tile *s = &own->tile;
+    s->queries = t->count;
+    s->keys = ROUND_UP(t->keys.end - t->start, PANEL_ROWS);
+    s->cap = a->spec->soft_cap * (float)M_LOG2E;
+    s->query_scales = own->query_scales + t->first_query;
+    s->key_scales = own->key_scales + t->start % SPAN_KEYS;
+    s->value_scales = own->value_scales + t->start % SPAN_KEYS;
     for (size_t i = 0; i < t->count; i++) {
         const key_range seen = visible_keys(a, t->first_query + i, t->first_query + i, t->span);
-        const bool any = seen.first < seen.end;
-        if (a->spec->soft_cap > 0)
-            kernels->cap_scores(own->scores[i], padded, a->spec->soft_cap * (float)M_LOG2E);
-        partial_at(a, t->partials, i)->state =
-            kernels->softmax(own->scores[i], any ? seen.first - t->start : 0, any ? seen.end - t->start : 0, padded);
+        s->seen[i] = seen.first < seen.end ? (key_range){seen.first - t->start, seen.end - t->start} : (key_range){0};
     }
-    for (size_t i = 0; a->on_shorts && i < t->count; i++)
-        t->weight_scales[i] =
-            a->on_shorts->round_weights(own->scores[i], padded, own->value_scales + in_span, own->weights[i]);
+    (a->on_shorts ? a->on_shorts->softmax : a->c->kernels->softmax)(s);
+    for (size_t i = 0; i < t->count; i++)
+        partial_at(a, t->partials, i)->state = s->states[i];
 }
 
 static void weigh_values(const attention *a, const query_tile *t)
@@ -156,8 +148,8 @@ static void weigh_values(const attention *a, const query_tile *t)
         .input_stride = SCORE_STRIDE / numbers, .sum_stride = a->partial_bytes / sizeof(float), .overwrite = true};
     for (size_t key = t->keys.first / numbers * numbers; key < t->keys.end; key += job.columns * numbers) {
         job.columns = DIVIDE_UP(MIN_OF(t->keys.end - key, KV_PAGE_TOKENS - key % KV_PAGE_TOKENS), numbers);
-        job.inputs = a->on_shorts ? (const char *)&a->own->weights[0][key - t->start]
-                                  : (const char *)&a->own->scores[0][key - t->start];
+        job.inputs = a->on_shorts ? (const char *)&a->own->tile.weights[0][key - t->start]
+                                  : (const char *)&a->own->tile.scores[0][key - t->start];
         for (size_t dimension = 0; dimension < a->spec->value_size; dimension += PANEL_ROWS) {
             aim_at(a, t->first_query, a->values, key, value_offset(a->spec, key, dimension), &job);
             job.sums = partial_at(a, t->partials, 0)->values + dimension;
@@ -166,8 +158,7 @@ static void weigh_values(const attention *a, const query_tile *t)
         job.overwrite = false;
     }
     for (size_t i = 0; a->on_shorts && i < t->count; i++)
-        a->on_shorts->scale_sums(partial_at(a, t->partials, i)->values, padded_value_size(a->spec), t->weight_scales[i],
-                                 NULL);
+        a->on_shorts->scale_sums(partial_at(a, t->partials, i)->values, padded_value_size(a->spec), a->own->tile.weight_scales[i]);
 }
 
 bool attention_weigh_span(const attention *a, size_t first_query, size_t count, size_t span, char *out)
@@ -175,7 +166,7 @@ bool attention_weigh_span(const attention *a, size_t first_query, size_t count, 
     const key_range keys = visible_keys(a, first_query, first_query + count - 1, span);
     if (keys.first >= keys.end)
         return false;
-    query_tile t = {first_query, count, span, keys, keys.first / PANEL_ROWS * PANEL_ROWS, out, {0}};
+    const query_tile t = {first_query, count, span, keys, keys.first / PANEL_ROWS * PANEL_ROWS, out};
     find_scores(a, &t);
     find_weights(a, &t);
     weigh_values(a, &t);

@@ -108,7 +108,7 @@ typedef struct {
 } epilogue;
 
 /* Attention takes keys in spans that start at multiples of this, so that its sums do not depend on the batch. */
-enum { SPAN_KEYS = 256 };
+enum { SPAN_KEYS = 256, SCORE_STRIDE = SPAN_KEYS + 16 };
 
 /* Softmax so far: the weights are 2^(score - exponent). A whole exponent makes rescaling exact. */
 typedef struct {
@@ -116,16 +116,33 @@ typedef struct {
 } softmax_state;
 #define NO_SCORE (-1e30F) /* finite, so that differences stay numbers */
 
+typedef struct {
+    size_t first, end;
+} key_range;
+
+/* A tile's scores in one span. A softmax turns those that each query sees into weights, and all others into 0. */
+typedef struct {
+    float scores[MAX_TILE_TOKENS][SCORE_STRIDE];
+    int16_t weights[MAX_TILE_TOKENS][SCORE_STRIDE]; /* only in 16-bit integers; otherwise they replace the scores */
+    size_t queries, keys; /* the second is a multiple of PANEL_ROWS */
+    key_range seen[MAX_TILE_TOKENS];
+    float cap; /* 0 for none */
+    softmax_state states[MAX_TILE_TOKENS];
+
+    /* In 16-bit integers, the scores are integer sums, and the weights include their values' scales. */
+    const float *query_scales, *key_scales, *value_scales;
+    float weight_scales[MAX_TILE_TOKENS];
+} score_tile;
+
 /* Attention in 16-bit integers. Counts are multiples of PANEL_ROWS. */
 typedef struct {
     /* As the products of TYPE_F32, with a pair of integers for each weight and input, and integer sums. */
     tile_kernel *multiply_pairs[MAX_TILE_TOKENS];
     /* Rounds one head of a key, query or value, and returns its scale in bf16. */
     uint16_t (*round_head)(const float *in, size_t count, bool holds_values, int16_t *out);
-    /* Turns integer sums into floats, times `scale` and, unless they are NULL, their own scales. */
-    void (*scale_sums)(float *sums, size_t count, float scale, const float *own_scales);
-    /* Rounds the weights times their values' scales, and returns the scale of the result. Spoils `weights`. */
-    float (*round_weights)(float *weights, size_t count, const float *value_scales, int16_t *out);
+    void (*softmax)(score_tile *t);
+    /* Turns integer sums into floats, times `scale`. */
+    void (*scale_sums)(float *sums, size_t count, float scale);
 } shorts_kernels;
 
 enum { DELTA_CHUNK_TOKENS = 16, DELTA_BUFFER_FLOATS = DELTA_CHUNK_TOKENS * 3 * DELTA_LARGEST_SIZE };
@@ -152,11 +169,9 @@ typedef struct {
     void (*expand_kv)(const kv_block_q8 *in, bool holds_values, uint16_t *out);
     void (*transpose_kv)(const uint16_t *in, uint16_t *out);
     const shorts_kernels *on_shorts; /* NULL where floats are as fast */
-    /* For both, `count` is a multiple of PANEL_ROWS. The second multiplies numbers by the sigmoids of their gates. */
-    void (*cap_scores)(float *scores, size_t count, float cap);
+    /* Multiplies numbers by the sigmoids of their gates. `count` is a multiple of PANEL_ROWS. */
     void (*apply_gates)(float *numbers, const float *gates, size_t count);
-    /* Turns the scores from `first` to `end` into weights, and all others below `count` into 0. */
-    softmax_state (*softmax)(float *scores, size_t first, size_t end, size_t count);
+    void (*softmax)(score_tile *t);
     /* Folds a later span's weighted values into the earlier ones. `count` is a multiple of PANEL_ROWS. */
     void (*merge)(softmax_state *state, float *values, softmax_state later, const float *later_values, size_t count);
 

@@ -1,4 +1,4 @@
-/* The parts of attention other than its two products. */
+/* The parts of attention other than its two products and its softmax. */
 #pragma once
 
 #include <math.h>
@@ -54,48 +54,10 @@ static void transpose_kv(const uint16_t *in, uint16_t *out)
     interleave_halves(even, out);
 }
 
-static void cap_scores(float *scores, size_t count, float cap)
-{
-    const float slope = 2 / cap;
-    for (size_t i = 0; i < count; i += LANES)
-        store_floats(scores + i, times_sigmoid(all_floats(2 * cap), slope * load_floats(scores + i)) - cap);
-}
-
 static void apply_gates(float *numbers, const float *gates, size_t count)
 {
     for (size_t i = 0; i < count; i += LANES)
         store_floats(numbers + i, times_sigmoid(load_floats(numbers + i), load_floats(gates + i)));
-}
-
-static softmax_state softmax(float *scores, size_t first, size_t end, size_t count)
-{
-    /* Overwritten rather than multiplied away: the keys past a sequence's end are stale and may be anything. */
-    for (size_t i = 0; i < first; i++)
-        scores[i] = NO_SCORE;
-    for (size_t i = end; i < count; i++)
-        scores[i] = NO_SCORE;
-
-    floats largest[PANEL_VECTORS], totals[PANEL_VECTORS] = {0};
-    UNROLLED (v, PANEL_VECTORS)
-        largest[v] = all_floats(NO_SCORE / 2); /* so that a span with no keys gives no weight */
-    for (size_t i = 0; i < count; i += PANEL_ROWS) {
-        UNROLLED (v, PANEL_VECTORS)
-            largest[v] = keep_largest(largest[v], load_floats(scores + i + v * LANES));
-    }
-    UNROLLED (v, PANEL_VECTORS - 1)
-        largest[0] = float_max(largest[0], largest[v + 1]);
-    const float exponent = ceilf(largest_lane(largest[0]));
-
-    for (size_t i = 0; i < count; i += PANEL_ROWS) {
-        UNROLLED (v, PANEL_VECTORS) {
-            const floats weights = power_of_two(load_floats(scores + i + v * LANES) - exponent);
-            store_floats(scores + i + v * LANES, weights);
-            totals[v] += weights;
-        }
-    }
-    UNROLLED (v, PANEL_VECTORS - 1)
-        totals[0] += totals[v + 1];
-    return (softmax_state){exponent, lane_sum(totals[0])};
 }
 
 /* 2^exponent for a whole exponent that is not positive. */

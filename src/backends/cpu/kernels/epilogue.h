@@ -3,16 +3,35 @@
 
 #define LOG2_E 1.44269504F
 
-/* 2^x to 3e-7, for x up to 126. Below -64 it is exactly 0, which also keeps slow denormals out of later products. */
-ALWAYS_INLINE floats power_of_two(floats x)
+enum { MOST_POWERS = 4 };
+
+/* 2^x to 3e-7, for x up to 126. Below -64 it is exactly 0, which also keeps slow denormals out of later products.
+ * The vectors advance together, since each is a longer chain of steps than a processor looks past. */
+ALWAYS_INLINE void powers_of_two(floats *x, size_t count)
 {
     static const float series[] = {1.32764720e-3F, 9.67554133e-3F, 5.55071327e-2F,
                                    0.240221197F,   0.693146967F,   1.00000007F};
-    const floats shifted = x + ROUNDING_MAGIC, fraction = x - (shifted - ROUNDING_MAGIC);
-    floats power = all_floats(series[0]);
-    UNROLLED (i, COUNT_OF(series) - 1)
-        power = float_multiply_add(power, fraction, all_floats(series[i + 1]));
-    return (floats)((ints)((words)power + ((words)shifted << 23)) & (x > -64.0F));
+    floats shifted[MOST_POWERS], fraction[MOST_POWERS], power[MOST_POWERS];
+    UNROLLED (i, count) {
+        shifted[i] = x[i] + ROUNDING_MAGIC;
+        fraction[i] = x[i] - (shifted[i] - ROUNDING_MAGIC);
+        power[i] = all_floats(series[0]);
+        IN_REGISTER(fraction[i]);
+    }
+    UNROLLED (term, COUNT_OF(series) - 1) {
+        UNROLLED (i, count) {
+            power[i] = float_multiply_add(power[i], fraction[i], all_floats(series[term + 1]));
+            IN_REGISTER(power[i]);
+        }
+    }
+    UNROLLED (i, count)
+        x[i] = (floats)((ints)((words)power[i] + ((words)shifted[i] << 23)) & (x[i] > -64.0F));
+}
+
+ALWAYS_INLINE floats power_of_two(floats x)
+{
+    powers_of_two(&x, 1);
+    return x;
 }
 
 /* x / (1 + e^-gate) */

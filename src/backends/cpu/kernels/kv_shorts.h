@@ -32,37 +32,24 @@ static uint16_t to_kv_shorts(const float *in, size_t count, bool holds_values, i
     return scale;
 }
 
-static void scale_sums(float *sums, size_t count, float scale, const float *own_scales)
+static void scale_sums(float *sums, size_t count, float scale)
 {
     for (size_t i = 0; i < count; i += PANEL_ROWS) {
-        UNROLLED (v, PANEL_VECTORS) {
-            const size_t at = i + v * LANES;
-            const floats scaled = to_floats(load_ints(sums + at)) * scale;
-            store_floats(sums + at, own_scales ? scaled * load_floats(own_scales + at) : scaled);
-        }
+        UNROLLED (v, PANEL_VECTORS)
+            store_floats(sums + i + v * LANES, to_floats(load_ints(sums + i + v * LANES)) * scale);
     }
 }
 
-static float round_weights(float *weights, size_t count, const float *value_scales, int16_t *out)
+static void softmax_on_shorts(score_tile *t)
 {
-    floats largest[PANEL_VECTORS] = {0}, totals[PANEL_VECTORS] = {0};
-    for (size_t i = 0; i < count; i += PANEL_ROWS) {
-        UNROLLED (v, PANEL_VECTORS) {
-            const floats scaled = load_floats(weights + i + v * LANES) * load_floats(value_scales + i + v * LANES);
-            store_floats(weights + i + v * LANES, scaled);
-            largest[v] = float_max(largest[v], scaled);
-            totals[v] += scaled;
-        }
+    scaled_weights weights[MAX_TILE_TOKENS];
+    softmax_of_tile(t, true, weights);
+    for (size_t query = 0; query < t->queries; query++) {
+        const float by_largest = weights[query].largest * (1.0F / INT16_MAX);
+        const float by_total = weights[query].sum * (1.0F / LARGEST_WEIGHTS_SUM);
+        t->weight_scales[query] = by_largest > by_total ? by_largest : by_total; /* which keeps a NaN */
+        round_to_shorts(t->scores[query], t->keys, t->weight_scales[query], t->weights[query]);
     }
-    UNROLLED (v, PANEL_VECTORS - 1) {
-        largest[0] = float_max(largest[0], largest[v + 1]);
-        totals[0] += totals[v + 1];
-    }
-    const float by_largest = largest_lane(largest[0]) * (1.0F / INT16_MAX);
-    const float by_total = lane_sum(totals[0]) * (1.0F / LARGEST_WEIGHTS_SUM);
-    const float scale = by_largest > by_total ? by_largest : by_total; /* which keeps a NaN */
-    round_to_shorts(weights, count, scale, out);
-    return scale;
 }
 
 #define PAIRS_KERNEL(unused, name, tokens)                                            \

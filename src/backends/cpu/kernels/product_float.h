@@ -56,6 +56,24 @@ ALWAYS_INLINE void add_column(tile_shape shape, bool in_pairs, const tile *job, 
         add_weights(shape, job, weights, index, sums);
 }
 
+/* The pointer is opaque, or gcc would work out every address ahead and keep them all through the loop. */
+ALWAYS_INLINE void move_sums(tile_shape shape, const tile *job, size_t first_vector, bool stores,
+                             floats sums[][PANEL_VECTORS])
+{
+    const size_t stride = job->sum_stride;
+    float *row = job->sums + first_vector * LANES;
+    UNROLLED (t, shape.tokens) {
+        __asm__ volatile("" : "+r"(row));
+        UNROLLED (v, shape.vectors) {
+            if (stores)
+                store_floats(row + v * LANES, sums[t][v]);
+            else
+                sums[t][v] = load_floats(row + v * LANES);
+        }
+        row += stride;
+    }
+}
+
 ALWAYS_INLINE void multiply_columns(weight_type type, bool in_pairs, size_t tokens, const tile *shared_job)
 {
     enum { COLUMNS_AT_ONCE = 4 };
@@ -67,10 +85,11 @@ ALWAYS_INLINE void multiply_columns(weight_type type, bool in_pairs, size_t toke
     const size_t prefetch_step = COLUMNS_AT_ONCE * job.prefetch_bytes / (passes * CHUNK_COLUMNS);
 
     for (size_t first_vector = 0; first_vector < PANEL_VECTORS; first_vector += vectors) {
-        float *out = job.sums + first_vector * LANES;
         floats sums[FLOAT_TILE_TOKENS][PANEL_VECTORS];
         EACH_SUM (shape)
-            sums[t][v] = job.overwrite ? (floats){0} : load_floats(out + t * job.sum_stride + v * LANES);
+            sums[t][v] = (floats){0};
+        if (!job.overwrite)
+            move_sums(shape, shared_job, first_vector, false, sums);
         const char *column = job.weights + first_vector * column_bytes / PANEL_VECTORS;
         size_t c = 0;
         for (; c + COLUMNS_AT_ONCE <= job.columns; c += COLUMNS_AT_ONCE) {
@@ -83,7 +102,6 @@ ALWAYS_INLINE void multiply_columns(weight_type type, bool in_pairs, size_t toke
         }
         for (; c < job.columns; c++)
             add_column(shape, in_pairs, &job, column + c * column_bytes, c, sums);
-        EACH_SUM (shape)
-            store_floats(out + t * job.sum_stride + v * LANES, sums[t][v]);
+        move_sums(shape, shared_job, first_vector, true, sums);
     }
 }

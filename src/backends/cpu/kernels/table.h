@@ -11,6 +11,7 @@
 #include "backends/cpu/kernels/inputs.h"
 #include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/softmax.h"
 #include "backends/cpu/kernels/kv_bytes.h"
 #ifdef PAIRS_BEAT_FLOATS
 #include "backends/cpu/kernels/kv_shorts.h"
@@ -88,7 +89,7 @@ EACH_TOKEN_COUNT(GRID_KERNEL, TYPE_IQ3_S, grid)
 #ifdef PAIRS_BEAT_FLOATS
 EACH_TOKEN_COUNT(PAIRS_KERNEL, , pairs)
 static const shorts_kernels kernels_on_shorts = {
-    {EACH_TOKEN_COUNT(KERNEL_NAME, , pairs)}, to_kv_shorts, scale_sums, round_weights};
+    {EACH_TOKEN_COUNT(KERNEL_NAME, , pairs)}, to_kv_shorts, softmax_on_shorts, scale_sums};
 #endif
 
 const cpu_kernels TIER_TABLE = {
@@ -109,7 +110,6 @@ const cpu_kernels TIER_TABLE = {
     .multiply_values = {EACH_TOKEN_COUNT(KERNEL_NAME, true, values)},
     .expand_kv = expand_kv,
     .transpose_kv = transpose_kv,
-    .cap_scores = cap_scores,
     .apply_gates = apply_gates,
     .softmax = softmax,
     .merge = merge,

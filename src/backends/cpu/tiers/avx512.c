@@ -113,6 +113,14 @@ ALWAYS_INLINE ints dot_pairs(ints sum, ints a, ints b)
     return (ints)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 
+/* Assembly, so that the sums stay in their registers. */
+ALWAYS_INLINE void dot_two_pairs(floats sums[2], const floats weights[2], ints x)
+{
+    UNROLLED (i, 2)
+        __asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(sums[i]) : "v"(weights[i]), "v"(x));
+}
+#define dot_two_pairs dot_two_pairs
+
 /* Assembly, so that the sum stays in its register and a broadcast is loaded once for both vectors. */
 ALWAYS_INLINE ints dot_quads(ints sum, ints weights, ints x)
 {
