@@ -71,15 +71,19 @@ static projection draw_projection(maker *m, weight_type type, size_t columns, si
 }
 
 /* Whole numbers with a ±127 in every 32, times a power of two for every 256, survive rounding to eight bits. So
- * integer kernels can be held to the accuracy of floats. Token 0 is all zeros. */
+ * integer kernels can be held to the accuracy of floats. For blocks of 256, a tier may round the first 16 of every 32
+ * to ±120, so there they keep within that. Token 0 is all zeros. */
 static value_id draw_inputs(maker *m, size_t width)
 {
     const gguf_tensor *table = new_tensor(m, TYPE_F32, width, CHECK_VOCABULARY, 1);
+    const bool is_narrowed = weight_traits_of(m->c->types[0])->block_weights == 256 ||
+                             weight_traits_of(m->c->types[1])->block_weights == 256;
     for (size_t token = 1; token < CHECK_VOCABULARY; token++) {
         float *row = (float *)table->data + token * width;
         for (size_t i = 0; i < width; i++) {
-            const bool at_end = m->c->extreme || i % 32 == token % 32;
-            const int number = at_end ? (token % 2 ? 127 : -127) : (int)(draw(m) % 255) - 127;
+            const bool at_end = m->c->extreme || i % 16 == token % 16;
+            const int end = is_narrowed && i % 32 < 16 ? 120 : 127;
+            const int number = at_end ? (token % 2 ? end : -end) : (int)(draw(m) % (2U * end + 1)) - end;
             row[i] = (float)number / (float)(32 << (i / 256 + token) % 3);
         }
     }

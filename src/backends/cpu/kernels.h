@@ -27,6 +27,7 @@ typedef struct {
     int8_t q[CHUNK_COLUMNS];
     int16_t sum[8];
     float scale;
+    int32_t paired_start[8]; /* see product_paired.h */
     union {
         int32_t start[16];            /* for a bias of 32 */
         struct {                      /* with INPUT_OTHER_SUMS, so that the other types' inputs stay small */
@@ -55,7 +56,7 @@ ALWAYS_INLINE size_t input_bytes(input_kind kind)
                                     : sizeof(inputs_scale_256);
 }
 
-enum { MAX_TILE_TOKENS = 8, STREAMS = 2, UNPACKED_BYTES = 12 << 10 };
+enum { MAX_TILE_TOKENS = 8, STREAMS = 2, UNPACKED_BYTES = 13 << 10 };
 
 /* One chunk of one panel, times a few tokens. */
 typedef struct {

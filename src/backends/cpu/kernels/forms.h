@@ -59,5 +59,11 @@ ALWAYS_INLINE bool has_minimums(weight_type type)
  * in, and a whole chunk is one sum. Narrow sums would overflow. */
 #define FOLDS_SCALES(type) (!SUMS_ARE_NARROW && ((type) == TYPE_Q2_K || (type) == TYPE_Q3_K))
 
+/* The quads at the start of each group of Q4_K that are multiplied in pairs, and the largest input that they may have. */
+#ifndef PAIRED_QUADS
+#define PAIRED_QUADS 0
+#endif
+enum { PAIRED_LIMIT = 120 };
+
 /* The most tokens for which weights are unpacked in registers. */
 #define FEW_TOKENS_OF(type) (FOLDS_SCALES(type) ? (size_t)EXPANDED_TOKENS : (size_t)FEW_TOKENS)

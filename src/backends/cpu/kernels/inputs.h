@@ -42,12 +42,19 @@ ALWAYS_INLINE floats keep_largest(floats largest, floats x)
     return float_max(largest, float_min(x, all_floats(INFINITY)));
 }
 
-ALWAYS_INLINE float largest_size(const float *in, size_t count)
+/* The first `narrowed` numbers of every PANEL_ROWS count for more, so that they round to within PAIRED_LIMIT. */
+ALWAYS_INLINE float largest_size(const float *in, size_t count, size_t narrowed)
 {
     floats largest[PANEL_VECTORS] = {0};
     for (size_t i = 0; i < count; i += PANEL_ROWS) {
         UNROLLED (v, PANEL_VECTORS)
             largest[v] = keep_largest(largest[v], (floats)(load_ints(in + i + v * LANES) & INT32_MAX));
+    }
+    UNROLLED (v, DIVIDE_UP(narrowed, LANES)) {
+        floats factors;
+        UNROLLED (lane, LANES)
+            factors[lane] = v * LANES + lane < narrowed ? 127.0F / PAIRED_LIMIT : 1;
+        largest[v] *= factors;
     }
     UNROLLED (v, PANEL_VECTORS - 1)
         largest[0] = float_max(largest[0], largest[v + 1]);
@@ -61,9 +68,9 @@ ALWAYS_INLINE ints round_scaled(floats x, float factor)
 }
 
 /* Rounds to ±127, never -128, and returns the scale. */
-ALWAYS_INLINE float round_to_bytes(const float *in, size_t count, int8_t *out)
+ALWAYS_INLINE float round_to_bytes(const float *in, size_t count, size_t narrowed, int8_t *out)
 {
-    const float limit = largest_size(in, count), inverse = limit > 1e-30F ? 127 / limit : 0;
+    const float limit = largest_size(in, count, narrowed), inverse = limit > 1e-30F ? 127 / limit : 0;
     for (size_t i = 0; i < count; i += PANEL_ROWS) {
         ints rounded[PANEL_VECTORS];
         UNROLLED (v, PANEL_VECTORS)
@@ -97,7 +104,7 @@ ALWAYS_INLINE void sum_sixteens(const int8_t *bytes, size_t count, int32_t front
 ALWAYS_INLINE void prepare_scale_32(const float *in, size_t columns, inputs_scale_32 *out)
 {
     for (size_t g = 0; g < columns / 32; g++)
-        out->scale[g] = round_to_bytes(in + 32 * g, 32, out->q + 32 * g);
+        out->scale[g] = round_to_bytes(in + 32 * g, 32, 0, out->q + 32 * g);
     memset(out->q + columns, 0, CHUNK_COLUMNS - columns);
     int32_t fronts[16], backs[16];
     sum_sixteens(out->q, CHUNK_COLUMNS, fronts, backs);
@@ -118,7 +125,7 @@ ALWAYS_INLINE size_t place_of_sum(size_t group)
 
 ALWAYS_INLINE void prepare_scale_256(input_kind kind, const float *in, inputs_scale_256 *out)
 {
-    out->scale = round_to_bytes(in, CHUNK_COLUMNS, out->q);
+    out->scale = round_to_bytes(in, CHUNK_COLUMNS, 4 * PAIRED_QUADS, out->q);
     int32_t fronts[16], backs[16];
     sum_sixteens(out->q, CHUNK_COLUMNS, fronts, backs);
     if (kind == INPUT_OTHER_SUMS) {
@@ -128,6 +135,9 @@ ALWAYS_INLINE void prepare_scale_256(input_kind kind, const float *in, inputs_sc
             out->byte_start[g] = -128 * (fronts[2 * g] + fronts[2 * g + 1] + backs[2 * g] + backs[2 * g + 1]);
         return;
     }
+#if PAIRED_QUADS
+    prepare_paired_starts(out);
+#endif
     for (size_t g = 0; g < 16; g++)
         out->start[g] = sum_from_parts(-32 * fronts[g], -32 * backs[g]);
     UNROLLED (g, 8)
@@ -137,6 +147,8 @@ ALWAYS_INLINE void prepare_scale_256(input_kind kind, const float *in, inputs_sc
 static void prepare_inputs(input_kind kind, const float *in, size_t width, char *out, size_t chunk_stride)
 {
     for (size_t column = 0; column < width; column += CHUNK_COLUMNS, out += chunk_stride) {
+        /* Reading the bytes back for their sums waits for their cache lines, so fetch those of the next token. */
+        prefetch_range(out + input_bytes(kind), input_bytes(kind));
         const size_t columns = MIN_OF(width - column, CHUNK_COLUMNS);
         if (kind == INPUT_FLOAT)
             memcpy(out, in + column, columns * sizeof(float));

@@ -3,7 +3,7 @@
 
 static uint16_t to_kv_bytes(const float *in, int8_t *out)
 {
-    const float scale = round_to_bytes(in, PANEL_ROWS, out), largest = 515.5F; /* times 127, it still fits fp16 */
+    const float scale = round_to_bytes(in, PANEL_ROWS, 0, out), largest = 515.5F; /* times 127, it still fits fp16 */
     return fp16_from_float(isfinite(scale) ? MIN_OF(scale, largest) : NAN);
 }
 

@@ -23,7 +23,7 @@ ALWAYS_INLINE void round_to_shorts(const float *restrict in, size_t count, float
 
 static uint16_t to_kv_shorts(const float *in, size_t count, bool holds_values, int16_t *out)
 {
-    const float largest = largest_size(in, count);
+    const float largest = largest_size(in, count, 0);
     const float finest = holds_values
                              ? largest / LARGEST_VALUE
                              : MAX_OF(largest / INT16_MAX, sqrtf(sum_around(in, count, 0, true)) / LONGEST_KEY);

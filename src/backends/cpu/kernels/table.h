@@ -7,6 +7,12 @@
 #include "backends/cpu/kernels/unpack_grids.h"
 #include "backends/cpu/kernels/product_quantized.h"
 #include "backends/cpu/kernels/product_folded.h"
+#if PAIRED_QUADS
+#include "backends/cpu/kernels/product_paired.h"
+#define IF_PAIRED(type, call) if ((type) == TYPE_Q4_K && PAIRING_PAYS) { call; return; }
+#else
+#define IF_PAIRED(type, call)
+#endif
 #include "backends/cpu/kernels/product_float.h"
 #include "backends/cpu/kernels/inputs.h"
 #include "backends/cpu/kernels/epilogue.h"
@@ -47,6 +53,7 @@
     EACH_TOKEN_COUNT(PACKED_KERNEL, type, name)                                            \
     static void multiply_##name##_expanded(const tile *job)                                \
     {                                                                                      \
+        IF_PAIRED(type, multiply_paired(job))                                              \
         if (FOLDS_SCALES(type))                                                            \
             multiply_folded(type, EXPANDED_TOKENS, job);                                   \
         else                                                                               \
@@ -55,6 +62,7 @@
     static void unpack_##name(const tile *job) { unpack_scales(type, job); }               \
     static void expand_##name(const tile *job)                                             \
     {                                                                                      \
+        IF_PAIRED(type, expand_paired(job))                                                \
         if (FOLDS_SCALES(type))                                                            \
             expand_folded(type, job);                                                      \
         else                                                                               \

@@ -12,6 +12,7 @@ typedef struct {
             floats d[PANEL_VECTORS], dmin[PANEL_VECTORS];
             ints minimum_pairs[8][PANEL_VECTORS];
             group_scale scale[16][PANEL_VECTORS];
+            floats paired_term[8][PANEL_VECTORS];
         } k;
     };
     ints levels;                            /* of the IQ4 types and MXFP4, as look_up_bytes takes them */

@@ -130,6 +130,19 @@ ALWAYS_INLINE ints dot_quads(ints sum, ints weights, ints x)
 
 #define dot_q8 dot_quads
 
+/* AMD's cores add on two pipes beside the two that multiply. Intel's have two for both, and would lose. */
+#define PAIRED_QUADS 4
+#define PAIRING_PAYS __builtin_cpu_is("amd")
+
+ALWAYS_INLINE ints dot_paired_quads(ints sum, ints a, ints added_to_a, ints b, ints added_to_b)
+{
+    ints front, back;
+    __asm__ volatile("vpaddb %3, %4, %1; vpaddb %5, %6, %2; vpdpbusd %2, %1, %0"
+                     : "+v"(sum), "=&v"(front), "=&v"(back)
+                     : "v"(a), "v"(added_to_a), "v"(b), "v"(added_to_b));
+    return sum;
+}
+
 #include "backends/cpu/kernels/sums_wide.h"
 
 #define TIER_TABLE kernels_avx512
