@@ -22,6 +22,7 @@ typedef struct {
     atomic_size_t taken[2];
     char after_taken[SEPARATION];
     size_t barriers_passed, shares_emptied;
+    size_t next_held, end_held; /* tasks that it has taken and not yet begun */
     double worked_since;
     pool_thread view;
     uv_thread_t handle;
@@ -80,7 +81,7 @@ void pool_barrier(const pool_thread *self)
     pool *threads = self->pool;
     member *own = &threads->members[self->index];
     const size_t everyone = ++own->barriers_passed * threads->count;
-    own->shares_emptied = 0;
+    own->shares_emptied = own->next_held = own->end_held = 0;
     atomic_store_explicit(&own->taken[own->barriers_passed % 2], 0, memory_order_relaxed);
     if (atomic_fetch_add(&threads->arrivals, 1) + 1 == everyone)
         wake_sleepers(threads);
@@ -90,20 +91,34 @@ void pool_barrier(const pool_thread *self)
     own->worked_since = os_seconds();
 }
 
-bool pool_next_task(const pool_thread *self, size_t count, size_t *task)
+/* An atomic addition waits for the memory requests in flight, so a thread takes a part of what is left at once. */
+bool pool_next_tasks(const pool_thread *self, size_t count, size_t *first, size_t *end)
 {
+    enum { PARTS = 4 };
     member *members = self->pool->members, *own = &members[self->index];
     for (; own->shares_emptied < MIN_OF(self->count, MOST_SHARES_TRIED); own->shares_emptied++) {
         const size_t owner = (self->index + own->shares_emptied) % self->count;
-        const size_t first = DIVIDE_UP(count * owner, self->count), end = DIVIDE_UP(count * (owner + 1), self->count);
+        const size_t start = DIVIDE_UP(count * owner, self->count), stop = DIVIDE_UP(count * (owner + 1), self->count);
         atomic_size_t *taken = &members[owner].taken[own->barriers_passed % 2];
-        if (first == end || first + atomic_load_explicit(taken, memory_order_relaxed) >= end)
+        const size_t next = start == stop ? stop : start + atomic_load_explicit(taken, memory_order_relaxed);
+        if (next >= stop)
             continue;
-        *task = first + atomic_fetch_add_explicit(taken, 1, memory_order_relaxed);
-        if (*task < end)
+        const size_t wanted = DIVIDE_UP(stop - next, PARTS);
+        *first = start + atomic_fetch_add_explicit(taken, wanted, memory_order_relaxed);
+        *end = MIN_OF(*first + wanted, stop);
+        if (*first < stop)
             return true;
     }
     return false;
+}
+
+bool pool_next_task(const pool_thread *self, size_t count, size_t *task)
+{
+    member *own = &self->pool->members[self->index];
+    if (own->next_held >= own->end_held && !pool_next_tasks(self, count, &own->next_held, &own->end_held))
+        return false;
+    *task = own->next_held++;
+    return true;
 }
 
 static void take_part(const pool_thread *self)

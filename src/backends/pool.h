@@ -25,3 +25,6 @@ void pool_barrier(const pool_thread *self);
  * the next set. A thread gets its own contiguous share in order, which keeps its reads sequential, and then helps
  * its neighbours. Returns false when none is left. */
 bool pool_next_task(const pool_thread *self, size_t count, size_t *task);
+
+/* The same, for several in a row: fewer as the share runs out. A set of tasks is taken by only one of the two. */
+bool pool_next_tasks(const pool_thread *self, size_t count, size_t *first, size_t *end);

@@ -83,8 +83,8 @@ prepared_inputs cpu_prepare_inputs(cpu *c, const op *o, size_t tokens, const poo
 /* Some tokens times the panels of one task. */
 typedef struct {
     const op *op;
-    size_t projection, task;    /* `task` is below cpu_task_count of that projection */
-    size_t expert, next_expert; /* the second is only a hint, for prefetching */
+    size_t projection, expert, task; /* `task` is below cpu_task_count of that projection */
+    size_t next_expert, next_task;   /* only hints, for prefetching */
     prepared_inputs inputs;
     size_t first_token, tokens;
     float *out;               /* the projection's first column in row 0 */

@@ -94,7 +94,7 @@ void cpu_expert_up(backend *self, const op *o, const pool_thread *thread)
     for (size_t task = 0; pool_next_task(thread, rows->count * each, &task);) {
         const size_t i = task / each;
         if (job.expert != rows->chosen[i].expert) {
-            job.expert = job.next_expert = rows->chosen[i].expert;
+            job.expert = rows->chosen[i].expert;
             job.tokens = rows->chosen[i].slots;
             job.out = host_row(self, o->out, rows->chosen[i].first_slot);
             job.inputs = inputs;
@@ -104,6 +104,8 @@ void cpu_expert_up(backend *self, const op *o, const pool_thread *thread)
             }
         }
         job.task = task % each;
+        job.next_task = (task + 1) % each;
+        job.next_expert = rows->chosen[(task + 1) / each % rows->count].expert;
         cpu_multiply(c, &job, own);
     }
 }
@@ -119,7 +121,7 @@ static void clear_columns(const cpu *c, const op *o, size_t task)
 }
 
 /* A task owns some columns of the output and takes them through all experts, so sums need no lock and no second pass,
- * and always run in order of expert. */
+ * and always run in order of expert. Neighbouring tasks go together, so that each expert is read in long runs. */
 void cpu_expert_down(backend *self, const op *o, const pool_thread *thread)
 {
     cpu *c = (cpu *)self;
@@ -128,17 +130,21 @@ void cpu_expert_down(backend *self, const op *o, const pool_thread *thread)
     cpu_read_ahead(c, o, thread);
     const size_t slots = host_rows(self, o)->count * self->program->experts_used;
     product job = {.op = o, .inputs = cpu_prepare_inputs(c, o, slots, thread), .out = host_row(self, o->out, 0)};
-    while (pool_next_task(thread, cpu_task_count(c, o, 0), &job.task)) {
-        if (!o->linear.accumulate)
-            clear_columns(c, o, job.task);
+    for (size_t first = 0, end = 0; pool_next_tasks(thread, cpu_task_count(c, o, 0), &first, &end);) {
+        for (size_t task = first; task < end && !o->linear.accumulate; task++)
+            clear_columns(c, o, task);
         for (size_t i = 0; i < rows->count; i++) {
             job.expert = rows->chosen[i].expert;
-            job.next_expert = rows->chosen[MIN_OF(i + 1, rows->count - 1)].expert;
             job.first_token = rows->chosen[i].first_slot;
             job.tokens = rows->chosen[i].slots;
             job.out_rows = rows->tokens + job.first_token;
             job.weights = rows->weights + job.first_token;
-            cpu_multiply(c, &job, own);
+            for (job.task = first; job.task < end; job.task++) {
+                const size_t next = i + (job.task + 1 == end);
+                job.next_expert = rows->chosen[next % rows->count].expert;
+                job.next_task = next == i || next == rows->count ? job.task + 1 : first;
+                cpu_multiply(c, &job, own);
+            }
         }
     }
 }

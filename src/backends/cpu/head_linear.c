@@ -20,6 +20,7 @@ void cpu_head_linear(backend *self, const op *o, const pool_thread *thread)
                                        own->gathered[kind] + t * input_bytes(kind), tokens * input_bytes(kind));
         job.expert = job.next_expert = head;
         job.task = task % each;
+        job.next_task = job.task + 1;
         job.out = host_row(self, o->out, 0) + out_column;
         cpu_multiply(c, &job, own);
         for (size_t t = 0; t < tokens && job.task == 0; t++)

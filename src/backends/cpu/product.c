@@ -71,7 +71,7 @@ static panel prepare_panel(const cpu *c, const product *job, size_t source, size
         .sums = own->sums[place],
         .kernels = &c->kernels->products[m->source->type],
         .start = start,
-        .following = m->data ? matrix_panel(m, job->next_expert, index + (job->next_expert == job->expert)) : start,
+        .following = m->data ? matrix_panel(m, job->next_expert, index - job->task + job->next_task) : start,
         .chunk_bytes = m->chunk_bytes,
         .work = {.unpacked = own->unpacked[place], .input_stride = FLOAT_INPUT_STRIDE, .sum_stride = PANEL_ROWS},
     };
@@ -119,7 +119,7 @@ ALWAYS_INLINE void multiply_panels(const product *job, panel *panels, size_t cou
     /* A chunk of floats is so long that, for a token or two, its stream would run alone and its prefetches far ahead.
      * Small pieces read 10% faster, and floats add up in the same order however they are cut. */
     const bool in_pieces = kind == INPUT_FLOAT && job->tokens <= 2;
-    const size_t piece = in_pieces ? 16 : CHUNK_COLUMNS, lead = in_pieces ? 512 : 4096;
+    const size_t piece = in_pieces ? 16 : CHUNK_COLUMNS, lead = job->tokens <= 2 ? 512 : 4096;
     for (size_t column = 0; column < width; column += piece) {
         const size_t columns = MIN_OF(width - column, piece);
         const size_t first_input = column / CHUNK_COLUMNS * job->inputs.tokens + job->first_token;
@@ -232,6 +232,7 @@ void cpu_linear(backend *self, const op *o, const pool_thread *thread)
             job.task -= cpu_task_count(c, o, job.projection);
             job.out += o->linear.projections[job.projection].weight->shape[1];
         }
+        job.next_task = job.task + 1;
         cpu_multiply(c, &job, &c->workspaces[thread->index]);
     }
 }
