@@ -19,7 +19,7 @@ from compare import physical_cores
 from everything import stock
 
 BURRO = peers.ROOT / "build" / "burro"
-PATIENCE = 600
+PATIENCE = 150
 Body = dict[str, Any]
 
 
@@ -84,6 +84,9 @@ class Program:
                     yield client
                 finally:
                     server.terminate()
+                    with suppress(subprocess.TimeoutExpired):
+                        server.wait(5)
+                    server.kill()
 
     def await_answer(self, client: Client, server: subprocess.Popen[bytes], log: Path) -> None:
         while server.poll() is None:

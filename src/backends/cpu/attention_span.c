@@ -64,7 +64,8 @@ void attention_open_span(attention *a, size_t span)
         const char *stored = kv_piece(&a->c->host, a->o, row, a->kv_head, key);
         const size_t page = page_in_span(key), later = key / KV_PAGE_TOKENS * KV_PAGE_TOKENS + SPAN_KEYS;
         a->keys[page] = a->values[page] = (const uint16_t *)stored;
-        a->next_span[page] = later < a->visible[a->query_count - 1].end ? kv_piece(&a->c->host, a->o, row, a->kv_head, later) : NULL;
+        a->next_span[page] =
+            later < a->visible[a->query_count - 1].end ? kv_piece(&a->c->host, a->o, row, a->kv_head, later) : NULL;
         if (a->on_shorts)
             load_panel_scales(a, stored, key, keys);
         if (converted_numbers(a->spec) > 0 && !a->reads_bytes)
@@ -158,7 +159,8 @@ static void weigh_values(const attention *a, const query_tile *t)
         job.overwrite = false;
     }
     for (size_t i = 0; a->on_shorts && i < t->count; i++)
-        a->on_shorts->scale_sums(partial_at(a, t->partials, i)->values, padded_value_size(a->spec), a->own->tile.weight_scales[i]);
+        a->on_shorts->scale_sums(partial_at(a, t->partials, i)->values, padded_value_size(a->spec),
+                                 a->own->tile.weight_scales[i]);
 }
 
 bool attention_weigh_span(const attention *a, size_t first_query, size_t count, size_t span, char *out)
@@ -166,7 +168,8 @@ bool attention_weigh_span(const attention *a, size_t first_query, size_t count, 
     const key_range keys = visible_keys(a, first_query, first_query + count - 1, span);
     if (keys.first >= keys.end)
         return false;
-    const query_tile t = {first_query, count, span, keys, keys.first / PANEL_ROWS * PANEL_ROWS, out};
+    query_tile t = {first_query, count, span, keys, keys.first / PANEL_ROWS * PANEL_ROWS, NULL};
+    t.partials = out;
     find_scores(a, &t);
     find_weights(a, &t);
     weigh_values(a, &t);

@@ -105,7 +105,7 @@ void cpu_expert_up(backend *self, const op *o, const pool_thread *thread)
         }
         job.task = task % each;
         job.next_task = (task + 1) % each;
-        job.next_expert = rows->chosen[(task + 1) / each % rows->count].expert;
+        job.next_expert = rows->chosen[MIN_OF((task + 1) / each, rows->count - 1)].expert;
         cpu_multiply(c, &job, own);
     }
 }

@@ -125,7 +125,7 @@ typedef struct {
 typedef struct {
     float scores[MAX_TILE_TOKENS][SCORE_STRIDE];
     int16_t weights[MAX_TILE_TOKENS][SCORE_STRIDE]; /* only in 16-bit integers; otherwise they replace the scores */
-    size_t queries, keys; /* the second is a multiple of PANEL_ROWS */
+    size_t queries, keys;                           /* the second is a multiple of PANEL_ROWS */
     key_range seen[MAX_TILE_TOKENS];
     float cap; /* 0 for none */
     softmax_state states[MAX_TILE_TOKENS];

@@ -8,8 +8,8 @@
  * only cached. */
 enum { PIECE_BYTES = 2 << 20, ALL_PIECES_BYTES = 32 << 20, READ_AHEAD_BYTES = 128 << 20 };
 
-/* A reader waits for each piece, so it takes several to keep a fast disk busy. Each gets runs of pieces, along which the
- * system reads ahead. */
+/* A reader waits for each piece, so it takes several to keep a fast disk busy. Each gets runs of pieces, along which
+ * the system reads ahead. */
 enum { READERS = 8, RUN_PIECES = 4 };
 
 /* A piece that takes longer came from the disk. Until one has, reading ahead would only map everything twice. */

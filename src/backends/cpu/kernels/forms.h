@@ -59,7 +59,8 @@ ALWAYS_INLINE bool has_minimums(weight_type type)
  * in, and a whole chunk is one sum. Narrow sums would overflow. */
 #define FOLDS_SCALES(type) (!SUMS_ARE_NARROW && ((type) == TYPE_Q2_K || (type) == TYPE_Q3_K))
 
-/* The quads at the start of each group of Q4_K that are multiplied in pairs, and the largest input that they may have. */
+/* The quads at the start of each group of Q4_K that are multiplied in pairs, and the largest input that they may have.
+ */
 #ifndef PAIRED_QUADS
 #define PAIRED_QUADS 0
 #endif
