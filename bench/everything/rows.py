@@ -141,7 +141,12 @@ def create(program: Program, _: int) -> float:
     with_store(program)
     with tempfile.TemporaryDirectory() as folder, program.serving(replace(TINY, store=Path(folder))) as client:
         Path(folder, "Modelfile").write_text(f"FROM {shutil.copy(stock.weights('large'), Path(folder, 'a.gguf'))}\n")
-        return once(partial(program.command, client, "create", "made", "-f", Path(folder, "Modelfile")))
+        times = []
+        for _ in range(4):
+            times.append(once(partial(program.command, client, "create", "made", "-f", Path(folder, "Modelfile"))))
+            program.command(client, "rm", "made")
+        # A virtual machine is slow to supply memory and disk for the first time, and that would count against one.
+        return statistics.median(times[1:])
 
 
 def listing(program: Program, models: int) -> float:
