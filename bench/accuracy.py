@@ -24,7 +24,7 @@ from peers import ROOT
 
 ROWS = (
     *(f"smollm2:{mix}" for mix in ("bf16", "q8_0", "q4_k_m", "q4_0")),
-    *(f"gpt2:{mix}" for mix in ("f32", "q4_k_m", "q5_k", "q6_k")),
+    *(f"gpt2:{mix}" for mix in ("f32", "f16", "q4_k_m", "q5_k", "q6_k")),
     *(f"gpt2:{name.lower()}" for name in chosen_types.TUNED),
     "gpt2:grids",  # the seven types that have one, by turns; making a whole file of each takes minutes
 )

@@ -20,7 +20,8 @@ static least_seconds least_time(runner_part *part, const op *o, engine_workload 
     double steps = 0;
     op_cost cost = op_cost_of(part->program, o, typical_step(workload, &steps));
     if (part->device.class->multiplies_shorts && part->device.class->multiplies_shorts(part->backend, o))
-        cost = (op_cost){.bytes = cost.bytes, .integer_operations = 2 * cost.float_operations};
+        cost =
+            (op_cost){.bytes = cost.bytes, .integer_operations = cost.integer_operations + 2 * cost.float_operations};
     const least_seconds each = forecast_least(cost, part->peaks);
     return (least_seconds){steps * each.reading, steps * each.computing};
 }

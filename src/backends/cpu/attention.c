@@ -98,7 +98,7 @@ static void merge_partials(const attention *a, size_t first_query, size_t count,
 static void attend_span(attention *a, size_t span, char *apart)
 {
     attention_open_span(a, span);
-    size_t tiles = DIVIDE_UP(a->query_count, a->c->kernels->products[TYPE_F16].tile_tokens);
+    size_t tiles = DIVIDE_UP(a->query_count, a->c->kernels->products[TYPE_F32].tile_tokens);
     for (size_t query = 0; query < a->query_count; tiles--) {
         const size_t count = DIVIDE_UP(a->query_count - query, tiles);
         char *out = apart ? apart + query * a->partial_bytes : a->latest;
@@ -176,7 +176,7 @@ static size_t select_block(attention *a, const run *end, size_t task)
             (key_range){window_start(a->spec->window, position), last_seen(a->spec, position, last_of_run) + 1};
     }
     a->reads_bytes = a->spec->kv_type == KV_Q8 && a->spec->values != VALUES_LATENT &&
-                     a->query_count <= 2 * a->c->kernels->products[TYPE_F16].tile_tokens;
+                     a->query_count <= 2 * a->c->kernels->products[TYPE_F32].tile_tokens;
     return task % each;
 }
 

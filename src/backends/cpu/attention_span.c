@@ -96,7 +96,7 @@ static tile_kernel *product_for(const attention *a, tile_kernel *const *on_bytes
 {
     if (a->on_shorts)
         return a->on_shorts->multiply_pairs[count - 1];
-    return (a->reads_bytes ? on_bytes : a->c->kernels->products[TYPE_F16].packed)[count - 1];
+    return (a->reads_bytes ? on_bytes : a->c->kernels->multiply_fp16)[count - 1];
 }
 
 /* A tile of queries and the keys that any of them sees. Its rows of scores and weights begin at the key `start`. */

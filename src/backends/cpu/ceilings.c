@@ -53,5 +53,8 @@ backend_peaks cpu_measure(backend *self)
 
 bool cpu_multiplies_shorts(const backend *self, const op *o)
 {
-    return o->kind == OP_ATTENTION && kernels_on_shorts_for((const cpu *)self, &o->attention);
+    const cpu *c = (const cpu *)self;
+    if (op_has_projections(o))
+        return input_kind_for(c, o->linear.projections[0].weight) == INPUT_SHORTS;
+    return o->kind == OP_ATTENTION && kernels_on_shorts_for(c, &o->attention);
 }

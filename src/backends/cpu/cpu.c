@@ -114,7 +114,7 @@ static carved_bytes carve_memory(cpu *c)
         const value_shape *in = &p->values[o->kind == OP_EMBED ? o->out : o->in];
         widest = MAX_OF(widest, in->width);
         for (size_t i = 0; op_has_projections(o) && i < o->linear.projection_count; i++) {
-            const input_kind kind = input_kind_of(o->linear.projections[i].weight->type);
+            const input_kind kind = input_kind_for(c, o->linear.projections[i].weight);
             const size_t bytes = prepared_bytes(kind, o->linear.projections[i].weight->shape[0], rows);
             if (o->is_streamed)
                 packed = MAX_OF(packed, matrix_describe(o->linear.projections[i].weight).panel_bytes);
@@ -147,7 +147,8 @@ static carved_bytes carve_memory(cpu *c)
 
 static size_t working_bytes(const program *p, const backend_options *options)
 {
-    cpu counting = {.host.program = p, .threads = (size_t)options->threads};
+    /* No tier is chosen yet. This one's inputs are the largest. */
+    cpu counting = {.host.program = p, .kernels = cpu_kernels_named("plain"), .threads = (size_t)options->threads};
     counting.workspaces = xcalloc(counting.threads, sizeof *counting.workspaces);
     const size_t bytes = carve_memory(&counting).dense + p->serving_floats * sizeof(float);
     free(counting.workspaces);

@@ -110,6 +110,11 @@ static inline char *kv_piece(const backend *self, const op *o, const step_row *r
     return host_page(self, o, row, position) + kv_head * kv_piece_bytes(&o->attention);
 }
 
+static inline input_kind input_kind_for(const cpu *c, const gguf_tensor *weight)
+{
+    return c->kernels->on_shorts && has_halves(weight->type) ? INPUT_SHORTS : input_kind_of(weight->type);
+}
+
 /* NULL unless the op's keys and values are 16-bit integers. */
 static inline const shorts_kernels *kernels_on_shorts_for(const cpu *c, const attention_op *a)
 {

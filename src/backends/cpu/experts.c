@@ -51,12 +51,12 @@ static void sort_by_expert(const backend *self, const op *o, expert_rows *out)
     }
 }
 
-static void gather_inputs(const op *o, prepared_inputs all, const uint32_t *tokens, prepared_inputs out)
+static void gather_inputs(const cpu *c, const op *o, prepared_inputs all, const uint32_t *tokens, prepared_inputs out)
 {
     for (size_t i = 0; i < o->linear.projection_count; i++) {
         const gguf_tensor *weight = o->linear.projections[i].weight;
-        const input_kind kind = input_kind_of(weight->type);
-        if (i > 0 && kind == input_kind_of(o->linear.projections[0].weight->type))
+        const input_kind kind = input_kind_for(c, weight);
+        if (i > 0 && kind == input_kind_for(c, o->linear.projections[0].weight))
             continue;
         const size_t bytes = input_bytes(kind);
         for (size_t chunk = 0; chunk < DIVIDE_UP(weight->shape[0], CHUNK_COLUMNS); chunk++) {
@@ -100,7 +100,7 @@ void cpu_expert_up(backend *self, const op *o, const pool_thread *thread)
             job.inputs = inputs;
             if (job.tokens < inputs.tokens) {
                 job.inputs = (prepared_inputs){own->gathered, job.tokens};
-                gather_inputs(o, inputs, rows->tokens + rows->chosen[i].first_slot, job.inputs);
+                gather_inputs(c, o, inputs, rows->tokens + rows->chosen[i].first_slot, job.inputs);
             }
         }
         job.task = task % each;

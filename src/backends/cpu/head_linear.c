@@ -10,7 +10,7 @@ void cpu_head_linear(backend *self, const op *o, const pool_thread *thread)
     const size_t columns = weight->shape[0], rows = weight->shape[1], heads = weight->shape[2];
     const size_t others = self->program->values[o->in].width / heads - columns;
     const size_t tokens = host_rows(self, o)->count, each = cpu_task_count(c, o, 0);
-    const input_kind kind = input_kind_of(weight->type);
+    const input_kind kind = input_kind_for(c, weight);
 
     product job = {.op = o, .expert = SIZE_MAX, .inputs = {own->gathered, tokens}, .tokens = tokens};
     for (size_t task = 0; pool_next_task(thread, heads * each, &task);) {

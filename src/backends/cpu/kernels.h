@@ -10,7 +10,19 @@
 #include "program/program.h"
 
 /* The form in which a weight type takes its inputs: one of these structs for each token and chunk. */
-typedef enum { INPUT_FLOAT, INPUT_SCALE_32, INPUT_SCALE_256, INPUT_OTHER_SUMS, INPUT_KIND_COUNT } input_kind;
+typedef enum {
+    INPUT_FLOAT,
+    INPUT_SHORTS, /* for 16-bit floats, on the tiers that have `on_shorts` */
+    INPUT_SCALE_32,
+    INPUT_SCALE_256,
+    INPUT_OTHER_SUMS,
+    INPUT_KIND_COUNT,
+} input_kind;
+
+typedef struct {
+    _Alignas(CACHE_LINE_BYTES) int16_t q[CHUNK_COLUMNS];
+    float scale;
+} inputs_shorts;
 
 /* Weights are multiplied as unsigned numbers. A group's sum starts from minus their bias times the sum of its inputs,
  * in the tier's own form of a sum. */
@@ -52,17 +64,19 @@ ALWAYS_INLINE input_kind input_kind_of(weight_type type)
 ALWAYS_INLINE size_t input_bytes(input_kind kind)
 {
     return kind == INPUT_FLOAT      ? FLOAT_INPUT_STRIDE * sizeof(float)
+           : kind == INPUT_SHORTS   ? sizeof(inputs_shorts)
            : kind == INPUT_SCALE_32 ? sizeof(inputs_scale_32)
                                     : sizeof(inputs_scale_256);
 }
 
-enum { MAX_TILE_TOKENS = 8, STREAMS = 2, UNPACKED_BYTES = 13 << 10 };
+enum { MAX_TILE_TOKENS = 8, STREAMS = 2, UNPACKED_BYTES = 16 << 10 };
 
 /* One chunk of one panel, times a few tokens. */
 typedef struct {
     const char *weights;
     size_t columns;
-    void *unpacked; /* UNPACKED_BYTES for the kernels' own use */
+    const char *largest; /* the chunk's column of the panel's header */
+    void *unpacked;      /* UNPACKED_BYTES for the kernels' own use */
     const char *inputs;
     float *sums; /* PANEL_ROWS for each token, which the kernel adds to */
     /* Memory is fastest when requests come evenly and from several streams. So as it goes, the kernel fetches
@@ -87,8 +101,8 @@ typedef struct {
     size_t tile_tokens;
     tile_kernel *packed[MAX_TILE_TOKENS]; /* by token count less one; these unpack weights in registers */
 
-    /* Quantised types only. `unpack` readies a chunk's scales. With more than `few_tokens` it pays to `expand` the
-     * weights to bytes as well, once, for `expanded` to use on each whole tile. The types with a grid are
+    /* For products of integers. `unpack` readies a chunk's scales. With more than `few_tokens` it pays to `expand` the
+     * weights as well, once, for `expanded` to use on each whole tile. The types with a grid are
      * expanded by `unpack`, for any number of tokens. */
     tile_kernel *unpack, *expand, *expanded;
     size_t expanded_tokens, few_tokens;
@@ -164,7 +178,9 @@ typedef struct {
     /* Rounds PANEL_ROWS numbers, and returns their scale in fp16. Saturates where to_fp16 does. */
     uint16_t (*to_kv_bytes)(const float *in, int8_t *out);
     void (*to_unit_rms)(float *numbers, size_t count, float epsilon);
-    /* As the float products, on blocks of 8 bits, with the sums that they would give after expand_kv. */
+    /* As the products of TYPE_F32, on keys or values in fp16. */
+    tile_kernel *multiply_fp16[MAX_TILE_TOKENS];
+    /* The same on blocks of 8 bits, with the sums that they would give after expand_kv. */
     tile_kernel *multiply_keys[MAX_TILE_TOKENS], *multiply_values[MAX_TILE_TOKENS];
     /* Both write KV_BLOCK numbers in fp16. */
     void (*expand_kv)(const kv_block_q8 *in, bool holds_values, uint16_t *out);

@@ -6,10 +6,14 @@ enum { ROWS_AT_ONCE = 4, WORDS_AT_ONCE = 4 };
 
 matrix matrix_describe(const gguf_tensor *source)
 {
+    const bool has_header = has_halves(source->type);
+    const size_t columns = ROUND_UP(source->shape[0], has_header ? 2 : 1);
+    const size_t header_bytes = has_header ? DIVIDE_UP(columns, CHUNK_COLUMNS) * FACTORS_BYTES : 0;
     return (matrix){
         .source = source,
         .panels = DIVIDE_UP(source->shape[1], PANEL_ROWS),
-        .panel_bytes = PANEL_ROWS * weights_bytes(source->type, source->shape[0]),
+        .panel_bytes = header_bytes + PANEL_ROWS * weights_bytes(source->type, columns),
+        .header_bytes = header_bytes,
         .chunk_bytes = PANEL_ROWS * weights_bytes(source->type, CHUNK_COLUMNS),
     };
 }
@@ -181,15 +185,30 @@ ALWAYS_INLINE void pack_panel(weight_type type, const char *source, size_t row_b
     }
 }
 
+/* Without their signs, floats are in the same order as their bits. */
+static void find_largest(const int16_t *restrict columns, size_t count, int16_t *restrict out)
+{
+    int16_t largest[PANEL_ROWS] = {0};
+    for (size_t column = 0; column < count; column++, columns += PANEL_ROWS) {
+        for (size_t row = 0; row < PANEL_ROWS; row++) {
+            const int16_t size = (int16_t)(columns[row] & INT16_MAX);
+            largest[row] = (int16_t)MAX_OF(largest[row], size);
+        }
+    }
+    memcpy(out, largest, sizeof largest);
+}
+
 void matrix_pack_panel(const matrix *m, size_t panel, char *out)
 {
     const char *source = tensor_row(m->source, panel / m->panels, panel % m->panels * PANEL_ROWS);
     const size_t stride = tensor_row_stride(m->source);
     const size_t rows = MIN_OF(m->source->shape[1] - panel % m->panels * PANEL_ROWS, PANEL_ROWS);
+    const size_t width = m->source->shape[0], row_bytes = weights_bytes(m->source->type, width);
+    char *body = out + m->header_bytes;
     switch (m->source->type) {
-#define PACK_AS(type, name)                                                       \
-    case type:                                                                    \
-        pack_panel(type, source, m->panel_bytes / PANEL_ROWS, stride, rows, out); \
+#define PACK_AS(type, name)                                      \
+    case type:                                                   \
+        pack_panel(type, source, row_bytes, stride, rows, body); \
         break;
         EACH_FLOAT_TYPE(PACK_AS)
         EACH_QUANTIZED_TYPE(PACK_AS)
@@ -198,6 +217,9 @@ void matrix_pack_panel(const matrix *m, size_t panel, char *out)
     default:
         break;
     }
+    for (size_t chunk = 0; chunk < m->header_bytes / FACTORS_BYTES; chunk++)
+        find_largest((const int16_t *)(body + chunk * m->chunk_bytes),
+                     MIN_OF(width - chunk * CHUNK_COLUMNS, CHUNK_COLUMNS), (int16_t *)out + chunk * PANEL_ROWS);
 }
 
 /* Rebuilds a file's block from one lane. */
@@ -224,7 +246,7 @@ void matrix_read_row(const matrix *m, size_t row, float *out)
     const weight_type type = m->source->type;
     const weight_traits *traits = weight_traits_of(type);
     const size_t lane = row % PANEL_ROWS;
-    const char *in = matrix_panel(m, 0, row / PANEL_ROWS);
+    const char *in = matrix_panel(m, 0, row / PANEL_ROWS) + m->header_bytes;
     for (size_t column = 0; column < m->source->shape[0]; column += traits->block_weights) {
         _Alignas(uint32_t) char block[sizeof(block_q6_k)];
         if (traits->block_weights > 1)

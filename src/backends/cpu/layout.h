@@ -3,7 +3,10 @@
  * A matrix is cut into panels of 32 rows. Within a panel, the 32 blocks that cover the same columns are interleaved:
  * first each fp16 factor of all 32 rows, then each 32-bit word of all 32 rows (a "line"). So a vector lane always
  * belongs to one row and holds four of its columns, no sum runs across lanes, and a panel is one sequential stream.
- * Float weights are blocks of a single factor or word. */
+ * Float weights are blocks of a single factor or word.
+ *
+ * A panel of 16-bit floats has an even number of columns, after a header of one more for each chunk, which holds the
+ * size of each row's largest weight there. */
 #pragma once
 
 #include "base/compiler.h"
@@ -136,6 +139,11 @@ ALWAYS_INLINE bundle_term bundle_term_of(size_t bits, size_t quad, size_t word)
         return (pairs | pairs << 4) & EACH_BYTE(15);                     \
     }
 
+ALWAYS_INLINE bool has_halves(weight_type type)
+{
+    return type == TYPE_F16 || type == TYPE_BF16;
+}
+
 /* A byte for each row, in place of a factor. */
 ALWAYS_INLINE bool has_exponents(weight_type type)
 {
@@ -177,7 +185,7 @@ ALWAYS_INLINE size_t first_sign_word(weight_type type)
 typedef struct {
     const gguf_tensor *source;
     size_t panels; /* of one expert */
-    size_t panel_bytes, chunk_bytes;
+    size_t panel_bytes, header_bytes, chunk_bytes;
     char *data; /* NULL unless it is resident */
 } matrix;
 

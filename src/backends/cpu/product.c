@@ -13,7 +13,7 @@ static void prepare_token(const cpu *c, const op *o, size_t token, prepared_inpu
     }
     bool done[INPUT_KIND_COUNT] = {0};
     for (size_t i = 0; i < o->linear.projection_count; i++) {
-        const input_kind kind = input_kind_of(o->linear.projections[i].weight->type);
+        const input_kind kind = input_kind_for(c, o->linear.projections[i].weight);
         if (!done[kind])
             c->kernels->prepare_inputs(kind, row, width, out.data[kind] + token * input_bytes(kind),
                                        out.tokens * input_bytes(kind));
@@ -79,7 +79,7 @@ static panel prepare_panel(const cpu *c, const product *job, size_t source, size
 
 static size_t offset_of(const panel *p, size_t column)
 {
-    return column * p->chunk_bytes / CHUNK_COLUMNS;
+    return p->matrix->header_bytes + column * p->chunk_bytes / CHUNK_COLUMNS;
 }
 
 /* Where a panel's stream will be `lead` bytes after it reaches a column. */
@@ -106,9 +106,9 @@ static tiling choose_tiling(const product_kernels *kernels, size_t tokens)
 }
 
 /* Multiplies panels of one type, and so of one tiling, a chunk of each at a time. */
-ALWAYS_INLINE void multiply_panels(const product *job, panel *panels, size_t count)
+ALWAYS_INLINE void multiply_panels(const cpu *c, const product *job, panel *panels, size_t count)
 {
-    const input_kind kind = input_kind_of(panels->matrix->source->type);
+    const input_kind kind = input_kind_for(c, panels->matrix->source);
     const size_t width = panels->matrix->source->shape[0], token_bytes = input_bytes(kind);
     const tiling cut = choose_tiling(panels->kernels, job->tokens);
     for (panel *p = panels; p < panels + count; p++) {
@@ -137,6 +137,7 @@ ALWAYS_INLINE void multiply_panels(const product *job, panel *panels, size_t cou
                 tile *work = &panels[i].work;
                 work->weights = panels[i].start + offset_of(&panels[i], column);
                 work->columns = columns;
+                work->largest = panels[i].start + column / CHUNK_COLUMNS * FACTORS_BYTES;
                 work->inputs = inputs + token * token_bytes;
                 work->sums = panels[i].sums + token * PANEL_ROWS;
                 UNROLLED (stream, STREAMS)
@@ -179,10 +180,10 @@ void cpu_multiply(const cpu *c, const product *job, const workspace *own)
     panels[0] = prepare_panel(c, job, job->projection, job->task, own, 0);
     panels[1] = count == 2 ? prepare_panel(c, job, job->projection + gated, other, own, 1) : panels[0];
     if (count == 2 && panels[0].kernels == panels[1].kernels) {
-        multiply_panels(job, panels, 2);
+        multiply_panels(c, job, panels, 2);
     } else {
         for (size_t i = 0; i < count; i++)
-            multiply_panels(job, &panels[i], 1);
+            multiply_panels(c, job, &panels[i], 1);
     }
 
     for (size_t i = 0; i < (gated ? 1 : count); i++) {

@@ -144,6 +144,10 @@ ALWAYS_INLINE void prepare_scale_256(input_kind kind, const float *in, inputs_sc
         out->sum[place_of_sum(g)] = (int16_t)(fronts[2 * g] + fronts[2 * g + 1] + backs[2 * g] + backs[2 * g + 1]);
 }
 
+#ifdef PAIRS_BEAT_FLOATS
+#include "backends/cpu/kernels/shorts.h"
+#endif
+
 static void prepare_inputs(input_kind kind, const float *in, size_t width, char *out, size_t chunk_stride)
 {
     for (size_t column = 0; column < width; column += CHUNK_COLUMNS, out += chunk_stride) {
@@ -152,6 +156,10 @@ static void prepare_inputs(input_kind kind, const float *in, size_t width, char 
         const size_t columns = MIN_OF(width - column, CHUNK_COLUMNS);
         if (kind == INPUT_FLOAT)
             memcpy(out, in + column, columns * sizeof(float));
+#ifdef PAIRS_BEAT_FLOATS
+        else if (kind == INPUT_SHORTS)
+            prepare_shorts(in + column, columns, (inputs_shorts *)out);
+#endif
         else if (kind == INPUT_SCALE_32)
             prepare_scale_32(in + column, columns, (inputs_scale_32 *)out);
         else

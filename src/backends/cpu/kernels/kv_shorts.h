@@ -4,28 +4,14 @@
  * product of two lengths, and a weighted value at most the largest value times the sum of the weights. */
 #pragma once
 
-enum {
-    LONGEST_KEY = 46000, /* and query: the root of 2^31, less room for rounding */
-    LARGEST_VALUE = 8191,
-    LARGEST_WEIGHTS_SUM = INT32_MAX / LARGEST_VALUE - SPAN_KEYS,
-};
-
-ALWAYS_INLINE void round_to_shorts(const float *restrict in, size_t count, float scale, int16_t *restrict out)
-{
-    const float inverse = scale > 1e-30F ? 1 / scale : 0;
-    for (size_t i = 0; i < count; i += PANEL_ROWS) {
-        ints rounded[PANEL_VECTORS];
-        UNROLLED (v, PANEL_VECTORS)
-            rounded[v] = round_scaled(load_floats(in + i + v * LANES), inverse);
-        store_int16(out + i, rounded);
-    }
-}
+enum { LONGEST_KEY = 46000 }; /* and query: the root of 2^31, less room for rounding */
+_Static_assert((size_t)SPAN_KEYS <= CHUNK_COLUMNS, "the sums of a span fit as those of a chunk do");
 
 static uint16_t to_kv_shorts(const float *in, size_t count, bool holds_values, int16_t *out)
 {
     const float largest = largest_size(in, count, 0);
     const float finest = holds_values
-                             ? largest / LARGEST_VALUE
+                             ? largest / LARGEST_SHORT
                              : MAX_OF(largest / INT16_MAX, sqrtf(sum_around(in, count, 0, true)) / LONGEST_KEY);
     const uint16_t scale = (uint16_t)((float_to_bits(isfinite(largest) ? finest : NAN) + 0xffff) >> 16); /* upwards */
     round_to_shorts(in, count, bf16_to_float(scale), out);
@@ -45,9 +31,7 @@ static void softmax_on_shorts(score_tile *t)
     scaled_weights weights[MAX_TILE_TOKENS];
     softmax_of_tile(t, true, weights);
     for (size_t query = 0; query < t->queries; query++) {
-        const float by_largest = weights[query].largest * (1.0F / INT16_MAX);
-        const float by_total = weights[query].sum * (1.0F / LARGEST_WEIGHTS_SUM);
-        t->weight_scales[query] = by_largest > by_total ? by_largest : by_total; /* which keeps a NaN */
+        t->weight_scales[query] = scale_for_sum(weights[query].largest, weights[query].sum);
         round_to_shorts(t->scores[query], t->keys, t->weight_scales[query], t->weights[query]);
     }
 }

@@ -1,6 +1,7 @@
 /* A chunk of float weights times a tile of fp32 inputs. Keys and values are laid out as such chunks too.
  *
- * With `in_pairs`, the four bytes of each fp32 weight and input are two 16-bit integers, and the sums are integers. */
+ * With `in_pairs`, the four bytes of each fp32 weight and input are two 16-bit integers, and the sums are integers.
+ * Two columns of 16-bit floats then count as one, and are rounded to such a pair as they are loaded. */
 #pragma once
 
 ALWAYS_INLINE floats load_weights(weight_type type, const char *column, size_t vector)
@@ -9,6 +10,15 @@ ALWAYS_INLINE floats load_weights(weight_type type, const char *column, size_t v
         return load_floats((const float *)column + vector * LANES);
     const uint16_t *halves = (const uint16_t *)column + vector * LANES;
     return type == TYPE_F16 ? load_fp16(halves) : load_bf16(halves);
+}
+
+ALWAYS_INLINE floats round_two_columns(weight_type type, const char *columns, size_t vector, floats inverse)
+{
+    words rounded[2];
+    UNROLLED (i, 2)
+        rounded[i] = (words)float_multiply_add(load_weights(type, columns + i * FACTORS_BYTES, vector), inverse,
+                                               all_floats(ROUNDING_MAGIC));
+    return (floats)((rounded[0] & 0xffff) | rounded[1] << 16);
 }
 
 ALWAYS_INLINE void add_weights(tile_shape shape, const tile *job, const floats *weights, size_t index,
@@ -45,11 +55,12 @@ ALWAYS_INLINE void add_pairs(tile_shape shape, const tile *job, const floats *we
 }
 
 ALWAYS_INLINE void add_column(tile_shape shape, bool in_pairs, const tile *job, const char *column, size_t index,
-                              floats sums[][PANEL_VECTORS])
+                              const floats *inverses, floats sums[][PANEL_VECTORS])
 {
     floats weights[PANEL_VECTORS];
     UNROLLED (v, shape.vectors)
-        weights[v] = load_weights(shape.type, column, v);
+        weights[v] = in_pairs && has_halves(shape.type) ? round_two_columns(shape.type, column, v, inverses[v])
+                                                        : load_weights(shape.type, column, v);
     if (in_pairs)
         add_pairs(shape, job, weights, index, sums);
     else
@@ -74,34 +85,41 @@ ALWAYS_INLINE void move_sums(tile_shape shape, const tile *job, size_t first_vec
     }
 }
 
-ALWAYS_INLINE void multiply_columns(weight_type type, bool in_pairs, size_t tokens, const tile *shared_job)
+/* One pass over a chunk, for some of the panel's vectors. */
+ALWAYS_INLINE void add_columns(tile_shape shape, bool in_pairs, tile *job, size_t first_vector, const floats *inverses,
+                               floats sums[][PANEL_VECTORS])
 {
     enum { COLUMNS_AT_ONCE = 4 };
-    tile job = *shared_job; /* a copy, which stores through its pointers cannot change */
-    const size_t vectors = tile_vectors(tokens, 2);
-    const tile_shape shape = {type, false, tokens, vectors};
-    const size_t passes = PANEL_VECTORS / vectors, column_bytes = interleaved_bytes(type);
+    const size_t passes = PANEL_VECTORS / shape.vectors;
+    const size_t column_bytes = in_pairs ? LINE_BYTES : interleaved_bytes(shape.type);
     const size_t lines = STREAMS * DIVIDE_UP(COLUMNS_AT_ONCE * column_bytes, passes * STREAMS * CACHE_LINE_BYTES);
-    const size_t prefetch_step = COLUMNS_AT_ONCE * job.prefetch_bytes / (passes * CHUNK_COLUMNS);
+    const size_t prefetch_step = COLUMNS_AT_ONCE * job->prefetch_bytes / (passes * CHUNK_COLUMNS);
 
-    for (size_t first_vector = 0; first_vector < PANEL_VECTORS; first_vector += vectors) {
+    const char *column = job->weights + first_vector * interleaved_bytes(shape.type) / PANEL_VECTORS;
+    size_t c = 0;
+    for (; c + COLUMNS_AT_ONCE <= job->columns; c += COLUMNS_AT_ONCE) {
+        UNROLLED (i, COLUMNS_AT_ONCE) {
+            UNROLLED (line, lines * (i + 1) / COLUMNS_AT_ONCE - lines * i / COLUMNS_AT_ONCE)
+                prefetch_line(job, lines * i / COLUMNS_AT_ONCE + line);
+            add_column(shape, in_pairs, job, column + (c + i) * column_bytes, c + i, inverses, sums);
+        }
+        advance_prefetch(job, prefetch_step);
+    }
+    for (; c < job->columns; c++)
+        add_column(shape, in_pairs, job, column + c * column_bytes, c, inverses, sums);
+}
+
+ALWAYS_INLINE void multiply_columns(weight_type type, bool in_pairs, size_t tokens, const tile *shared_job)
+{
+    tile job = *shared_job; /* a copy, which stores through its pointers cannot change */
+    const tile_shape shape = {type, false, tokens, tile_vectors(tokens, 2)};
+    for (size_t first_vector = 0; first_vector < PANEL_VECTORS; first_vector += shape.vectors) {
         floats sums[FLOAT_TILE_TOKENS][PANEL_VECTORS];
         EACH_SUM (shape)
             sums[t][v] = (floats){0};
         if (!job.overwrite)
             move_sums(shape, shared_job, first_vector, false, sums);
-        const char *column = job.weights + first_vector * column_bytes / PANEL_VECTORS;
-        size_t c = 0;
-        for (; c + COLUMNS_AT_ONCE <= job.columns; c += COLUMNS_AT_ONCE) {
-            UNROLLED (i, COLUMNS_AT_ONCE) {
-                UNROLLED (line, lines * (i + 1) / COLUMNS_AT_ONCE - lines * i / COLUMNS_AT_ONCE)
-                    prefetch_line(&job, lines * i / COLUMNS_AT_ONCE + line);
-                add_column(shape, in_pairs, &job, column + (c + i) * column_bytes, c + i, sums);
-            }
-            advance_prefetch(&job, prefetch_step);
-        }
-        for (; c < job.columns; c++)
-            add_column(shape, in_pairs, &job, column + c * column_bytes, c, sums);
+        add_columns(shape, in_pairs, &job, first_vector, NULL, sums);
         move_sums(shape, shared_job, first_vector, true, sums);
     }
 }

@@ -21,6 +21,7 @@
 #include "backends/cpu/kernels/kv_bytes.h"
 #ifdef PAIRS_BEAT_FLOATS
 #include "backends/cpu/kernels/kv_shorts.h"
+#include "backends/cpu/kernels/product_halves.h"
 #endif
 #include "backends/cpu/kernels/recurrence.h"
 #include "backends/cpu/kernels/peaks.h"
@@ -48,7 +49,6 @@
         if ((tokens) <= PACKED_TOKENS)                                                     \
             multiply_quantized(type, false, MIN_OF(tokens, PACKED_TOKENS), job);           \
     }
-#define FLOAT_KERNELS(type, name) EACH_TOKEN_COUNT(FLOAT_KERNEL, type, name)
 #define QUANTIZED_KERNELS(type, name)                                                      \
     EACH_TOKEN_COUNT(PACKED_KERNEL, type, name)                                            \
     static void multiply_##name##_expanded(const tile *job)                                \
@@ -76,7 +76,19 @@
     }
 #define GRID_UNPACKER(type, name) static void unpack_##name(const tile *job) { unpack_grid(type, job); }
 
-EACH_FLOAT_TYPE(FLOAT_KERNELS)
+#define HALVES_KERNEL(type, name, tokens)                                                  \
+    static void multiply_##name##_##tokens(const tile *job)                                \
+    {                                                                                      \
+        if ((tokens) <= FLOAT_TILE_TOKENS)                                                 \
+            multiply_halves(type, false, MIN_OF(tokens, FLOAT_TILE_TOKENS), job);          \
+    }
+#define HALVES_KERNELS(type, name)                                                         \
+    EACH_TOKEN_COUNT(HALVES_KERNEL, type, rounded_##name)                                  \
+    static void expand_##name(const tile *job) { expand_halves(type, job); }               \
+    static void multiply_##name##_expanded(const tile *job) { multiply_halves(type, true, FLOAT_TILE_TOKENS, job); }
+
+EACH_TOKEN_COUNT(FLOAT_KERNEL, TYPE_F32, f32)
+EACH_TOKEN_COUNT(FLOAT_KERNEL, TYPE_F16, f16)
 EACH_TOKEN_COUNT(KV_KERNEL, false, keys)
 EACH_TOKEN_COUNT(KV_KERNEL, true, values)
 EACH_QUANTIZED_TYPE(QUANTIZED_KERNELS)
@@ -98,14 +110,22 @@ EACH_TOKEN_COUNT(GRID_KERNEL, TYPE_IQ3_S, grid)
 EACH_TOKEN_COUNT(PAIRS_KERNEL, , pairs)
 static const shorts_kernels kernels_on_shorts = {
     {EACH_TOKEN_COUNT(KERNEL_NAME, , pairs)}, to_kv_shorts, softmax_on_shorts, scale_sums};
+HALVES_KERNELS(TYPE_F16, f16)
+HALVES_KERNELS(TYPE_BF16, bf16)
+#define HALVES_ROW(type, name)                                                             \
+    [type] = {FLOAT_TILE_TOKENS, {EACH_TOKEN_COUNT(KERNEL_NAME, type, rounded_##name)},    \
+              NULL, expand_##name, multiply_##name##_expanded, FLOAT_TILE_TOKENS, (size_t)2 * FLOAT_TILE_TOKENS},
+#else
+EACH_TOKEN_COUNT(FLOAT_KERNEL, TYPE_BF16, bf16)
+#define HALVES_ROW FLOAT_ROW
 #endif
 
 const cpu_kernels TIER_TABLE = {
 #ifdef PAIRS_BEAT_FLOATS
     .on_shorts = &kernels_on_shorts,
 #endif
-    .products = {EACH_FLOAT_TYPE(FLOAT_ROW) EACH_QUANTIZED_TYPE(QUANTIZED_ROW) EACH_GRID_TYPE(GRID_ROW)
-                 QUANTIZED_ROW(TYPE_MXFP4_PAIRED, mxfp4)},
+    .products = {FLOAT_ROW(TYPE_F32, f32) HALVES_ROW(TYPE_F16, f16) HALVES_ROW(TYPE_BF16, bf16)
+                 EACH_QUANTIZED_TYPE(QUANTIZED_ROW) EACH_GRID_TYPE(GRID_ROW) QUANTIZED_ROW(TYPE_MXFP4_PAIRED, mxfp4)},
     .prepare_inputs = prepare_inputs,
     .finish = finish,
     .elementwise = elementwise,
@@ -114,6 +134,7 @@ const cpu_kernels TIER_TABLE = {
     .to_fp16 = to_fp16,
     .to_kv_bytes = to_kv_bytes,
     .to_unit_rms = to_unit_rms,
+    .multiply_fp16 = {EACH_TOKEN_COUNT(KERNEL_NAME, , f16)},
     .multiply_keys = {EACH_TOKEN_COUNT(KERNEL_NAME, false, keys)},
     .multiply_values = {EACH_TOKEN_COUNT(KERNEL_NAME, true, values)},
     .expand_kv = expand_kv,
