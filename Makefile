@@ -34,10 +34,11 @@ all-for-here:
 	    $(MAKE) all CUDA_CARDS="$$cards"
 
 # A device is always named, so that this build answers and not a server that is running or that OLLAMA_HOST names.
+# When it samples, a model as small as the default one now and then gets even that question wrong.
 run:
 	@scripts/install-packages build run
 	@$(MAKE) all-for-here >&2
-	@build/burro run --device "$${BURRO_DEVICE:-auto}" -- "$$RUN_MODEL" "$$RUN_PROMPT" </dev/null
+	@build/burro run --device "$${BURRO_DEVICE:-auto}" -o temperature=0 -- "$$RUN_MODEL" "$$RUN_PROMPT" </dev/null
 
 test: test-setup
 	@"$(VENV)/bin/pytest" -q -m "not slow" -n 2 --dist loadgroup $(ARGS)
