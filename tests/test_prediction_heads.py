@@ -1,14 +1,18 @@
 """The layer that some files have for guessing tokens, against the same layer of transformers."""
 
+import json
 import re
+import shutil
 import subprocess
 
 import cuda_driver
 import gguf
 import gguf_files
+import llama_cpp
 import logits
 import numpy as np
 import pytest
+import safetensors.numpy
 import tiny_models
 import torch
 import vulkan_drivers
@@ -19,6 +23,7 @@ WIDTH = tiny_models.SIZES["hidden_size"]
 ONE_LAYER = {
     "qwen35": {"layer_types": [tiny_models.FULL]},
     "qwen35moe": {"layer_types": [tiny_models.FULL]},
+    "qwen3next": {"layer_types": [tiny_models.FULL]},
     "glm4moelite": {"first_k_dense_replace": 0, "mlp_layer_types": ["sparse"]},
 }
 OLLAMAS_NAMES = {"eh_proj": "fc", "enorm": "pre_fc_norm_embedding", "hnorm": "pre_fc_norm_hidden"}
@@ -66,7 +71,34 @@ def as_in_ollama(tensors):
             yield f"mtp.{own}.weight" if own else f"mtp.layers.0.{name}", array - name.endswith("norm.weight")
 
 
+def checkpoint(folder, variant, head, spoilt=None):
+    """The model's folder, with the head under the names that its makers use."""
+    head.layer.save_pretrained(folder / "layer")
+    layer = safetensors.numpy.load_file(folder / "layer/model.safetensors")
+    own = {name: getattr(head, name).detach().numpy() for name in ("eh_proj", "enorm", "hnorm")}
+    own["shared_head_norm"] = layer["model.norm.weight"]
+    whole = shutil.copytree(tiny_models.folder(variant), folder / "whole")
+    config = json.loads((whole / "config.json").read_text())
+    tensors = safetensors.numpy.load_file(whole / "model.safetensors")
+    if variant.startswith("qwen"):
+        prefix = "mtp.layers.0."
+        own |= {name: own[name] - 1 for name in ("enorm", "hnorm")}
+        tensors |= {f"mtp.{OLLAMAS_NAMES[name]}.weight": array for name, array in own.items()}
+    else:
+        prefix = f"model.layers.{config['num_hidden_layers']}."
+        config |= {"num_nextn_predict_layers": 1, "scoring_func": "sigmoid"}
+        tensors |= {f"{prefix}{name.replace('_norm', '.norm')}.weight": array for name, array in own.items()}
+    tensors |= {name.replace("model.layers.0.", prefix): array for name, array in layer.items() if "layers.0." in name}
+    if spoilt:
+        tensors[prefix + spoilt] = tensors[prefix + spoilt][1:]
+    safetensors.numpy.save_file(tensors, whole / "model.safetensors", {"format": "pt"})
+    (whole / "config.json").write_text(json.dumps(config))
+    return whole
+
+
 def write(build, folder, variant, head, dialect="llama.cpp"):
+    if dialect == "safetensors":
+        return logits.convert(build, checkpoint(folder, variant, head), folder / "model.gguf")
     plain = logits.convert(build, tiny_models.folder(variant), folder / "plain.gguf")
     keys, tensors = gguf_files.keys(plain), tensors_of(build, head, folder)
     family = keys["general.architecture"]
@@ -81,7 +113,8 @@ def write(build, folder, variant, head, dialect="llama.cpp"):
 
 @pytest.mark.parametrize(
     ("variant", "dialect"),
-    [("qwen35", "llama.cpp"), ("qwen35moe", "Ollama"), ("glm4moelite", "llama.cpp")],
+    [("qwen35", "llama.cpp"), ("qwen35moe", "Ollama"), ("glm4moelite", "llama.cpp")]
+    + [("qwen35", "safetensors"), ("qwen3next", "safetensors"), ("glm4moelite", "safetensors")],
 )
 def test_a_head_computes_what_its_layer_does_in_transformers(sanitized, tmp_path, variant, dialect):
     model, head, tokens = tiny_models.build(variant), Head(variant), torch.tensor(tiny_models.tokens(20))
@@ -90,6 +123,33 @@ def test_a_head_computes_what_its_layer_does_in_transformers(sanitized, tmp_path
     command = [sanitized / "tests/prediction_head", write(sanitized, tmp_path, variant, head, dialect), "reference"]
     found = np.frombuffer(subprocess.check_output([*command, *map(str, tokens.tolist())]), np.float32)
     assert logits.kl_divergence(expected, found.reshape(expected.shape)) < logits.REFERENCE_BOUND
+
+
+@pytest.mark.parametrize("variant", ["qwen35moe", "glm4moelite"])
+def test_a_checkpoint_whose_head_does_not_fit_converts_without_it(sanitized, tmp_path, variant):
+    pruned = checkpoint(tmp_path, variant, Head(variant), spoilt="mlp.gate.weight")
+    plain = logits.convert(sanitized, tiny_models.folder(variant), tmp_path / "plain.gguf")
+    assert logits.convert(sanitized, pruned, tmp_path / "pruned.gguf").read_bytes() == plain.read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variant", ONE_LAYER)
+def test_a_head_is_converted_as_by_llama_cpp_and_loads_there(release, tmp_path, variant):
+    folder, tokens = checkpoint(tmp_path, variant, Head(variant)), tiny_models.tokens(20)
+    ours, theirs = (
+        logits.convert(release, folder, tmp_path / "ours.gguf"),
+        llama_cpp.convert_weights(folder, tmp_path / "theirs.gguf"),
+    )
+    prefix = f"blk.{tiny_models.build(variant).config.num_hidden_layers}."
+    found, expected = (
+        {name: tensor.data for name, tensor in gguf_files.tensors(file).items() if name.startswith(prefix)}
+        for file in (ours, theirs)
+    )
+    assert found.keys() == expected.keys() and f"{prefix}nextn.eh_proj.weight" in found
+    for name, array in expected.items():
+        np.testing.assert_allclose(found[name].ravel(), array.ravel(), atol=1e-6, err_msg=name)
+    plain = logits.convert(release, tiny_models.folder(variant), tmp_path / "plain.gguf")
+    assert np.array_equal(llama_cpp.logits(ours, tokens), llama_cpp.logits(plain, tokens))
 
 
 REQUEST = {"prompt": "Day 102"}  # its reply is long, and has no near ties

@@ -4,7 +4,7 @@
 #include "weights/convert_pooling.h"
 
 /* Every release converts afresh. Raise the revision when the converter's output changes between releases. */
-static const char converter_version[] = BURRO_VERSION " revision 2";
+static const char converter_version[] = BURRO_VERSION " revision 3";
 
 const char *const conversion_descriptions[] = {
     CONVERSION_CONFIG,

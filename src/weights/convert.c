@@ -35,6 +35,7 @@ static burro_status prepare(const char *folder, quantize_mix mix, conversion *c,
     const source_config *config = &c->config;
     TRY(source_config_read(folder, &c->config, err));
     TRY(safetensors_open(folder, &c->sources, err));
+    c->config.keeps_prediction_head = convert_plan_finds_prediction_head(config, &c->sources);
     source_config_add_keys(config, c->writer);
     TRY(convert_pooling(folder, &c->config, &c->sources, c->writer, err));
     /* The tensors that have no source come first, and are written with the header. */

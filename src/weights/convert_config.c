@@ -199,6 +199,7 @@ static burro_status read_config(json_t *whole, source_config *config, burro_erro
     TRY(check_direction(json, scheme, err));
     TRY(require_flag(json, "qk_layernorm", false, err));
     TRY(read_sizes(json, config, err));
+    config->extents[EXTENT_TWO_WIDTHS] = 2 * config->extents[EXTENT_WIDTH];
     TRY(read_positive(json, scheme->epsilon_key, &config->epsilon, err));
     TRY(read_flag(json, "tie_word_embeddings", &config->tied, err));
     TRY(read_biases(json, config, err));
@@ -266,7 +267,8 @@ void source_config_add_keys(const source_config *config, gguf_writer *writer)
         const char *name;
         size_t value; /* 0 leaves the key out */
     } sizes[] = {
-        {"block_count", config->layers},
+        {"block_count", config->layers + config->keeps_prediction_head},
+        {"nextn_predict_layers", config->keeps_prediction_head},
         {"context_length", extents[EXTENT_CONTEXT]},
         {"embedding_length", extents[EXTENT_WIDTH]},
         {"feed_forward_length", scheme->adapt_to_layer ? 0 : extents[EXTENT_FEED_FORWARD]},

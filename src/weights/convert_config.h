@@ -19,6 +19,8 @@ struct source_config {
     size_t layers, heads, kv_heads, experts_used;
     size_t delta_key_heads, delta_key_size;
     size_t dense_layers, predicting_layers; /* before the layers with experts, and after all others */
+    unsigned prediction_parts;              /* as layer_parts, of a prediction head */
+    bool keeps_prediction_head;
     size_t expert_groups, expert_groups_used;
     size_t window;        /* 0 if attention sees the whole context */
     size_t window_period; /* if not 0, the last layer of each period has no window */

@@ -32,6 +32,8 @@ static const tensor_rule layer_rules[] = {
     {0},
 };
 
+static const tensor_rule prediction_rules[] = {PREDICTION_RULES("enorm", "hnorm", "eh_proj", "shared_head.norm"), {0}};
+
 static bool is_v2(const source_config *config)
 {
     return strcmp(config->family->model_type, "deepseek_v2") == 0;
@@ -85,13 +87,13 @@ static burro_status read_experts(const json_t *json, source_config *config, burr
 static burro_status read_layer_kinds(const json_t *json, source_config *config, burro_error *err)
 {
     const json_t *types = setting(json, "mlp_layer_types");
+    config->prediction_parts = PART_EXPERTS | (is_v2(config) ? 0 : PART_ROUTER_BIAS);
     if (!types)
         TRY(read_layer_count(json, "first_k_dense_replace", &config->dense_layers, err));
     for (size_t i = 0; i < config->layers; i++) {
         if (strcmp(text_or(json_array_get(types, i), ""), "dense") == 0 && config->dense_layers++ != i)
             return refuse("a dense layer after one with experts (mlp_layer_types)", err);
-        config->layer_parts[i] =
-            i < config->dense_layers ? PART_DENSE : PART_EXPERTS | (is_v2(config) ? 0 : PART_ROUTER_BIAS);
+        config->layer_parts[i] = i < config->dense_layers ? PART_DENSE : config->prediction_parts;
     }
     return read_layer_count(json, "num_nextn_predict_layers", &config->predicting_layers, err);
 }
@@ -131,6 +133,7 @@ const family_scheme deepseek_scheme = {
     RMS_NORM_NAMES,
     .model_rules = llama_model,
     .layer_rules = layer_rules,
+    .prediction_rules = prediction_rules,
     .activation_key = "hidden_act",
     .activations = {"silu", "swish"},
     .default_epsilon = 1e-6,

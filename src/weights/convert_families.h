@@ -41,6 +41,7 @@ typedef enum {
     EXTENT_VALUE,    /* of a head */
     EXTENT_VALUES,
     EXTENT_HEADS,
+    EXTENT_TWO_WIDTHS,
     EXTENT_COUNT,
 } extent;
 
@@ -129,6 +130,10 @@ typedef struct {
     const char *layer_prefix, *embedding;
     const tensor_rule *model_rules, *layer_rules; /* each ends with an empty rule */
     const tensor_rule *head_rules;                /* of tensors outside the model's prefix; may be NULL */
+    /* What a prediction head has beside a layer's tensors; may be NULL. With no prefix, it is the model's next layer.
+     */
+    const tensor_rule *prediction_rules;
+    const char *prediction_prefix;
     const char *width_key, *layers_key, *heads_key, *context_key, *feed_forward_key, *epsilon_key, *activation_key;
     const char *activations[3]; /* the spellings of the one activation that GGUF implies */
     const char *gguf_epsilon_key;
@@ -158,6 +163,11 @@ typedef struct {
      "gate_up_proj", 1, 2}, \
     {"down_proj", "ffn_down_exps", EXTENT_WIDTH, EXTENT_EXPERT_WIDTH, PART_EXPERTS, 0, ROLE_DOWN, LAYOUT_EXPERTS, \
      "down_proj", 0, 1}
+#define PREDICTION_RULES(embedding_norm, state_norm, joiner, last_norm) \
+    {embedding_norm, "nextn.enorm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS}, \
+    {state_norm, "nextn.hnorm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS}, \
+    {joiner, "nextn.eh_proj", EXTENT_WIDTH, EXTENT_TWO_WIDTHS, PART_ALWAYS, 0, ROLE_ATTENTION_OUTPUT}, \
+    {last_norm, "nextn.shared_head_norm", EXTENT_WIDTH, EXTENT_NONE, PART_ALWAYS}
 // clang-format on
 #define TANH_GELU_NAMES "gelu_new", "gelu_pytorch_tanh", "gelu_fast"
 

@@ -333,7 +333,7 @@ static burro_status check_leftovers(const planner *p)
     for (size_t i = 0; i < p->sources->tensor_count; i++) {
         const str_view name = str_from(p->sources->tensors[i].name);
         bool expected = p->used[i] || !str_starts_with(name, str_from(layers.text));
-        /* The layers that predict further tokens are left out. */
+        /* Of the layers that predict further tokens, only the first may be kept. */
         expected = expected || strtoul(name.data + strlen(layers.text), NULL, 10) - p->config->layers <
                                    p->config->predicting_layers;
         for (size_t k = 0; k < COUNT_OF(derived); k++)
@@ -355,49 +355,82 @@ static burro_status plan_layer(const planner *p, const rule_scope *layer)
     return plan_rules(&own, layer, config.family->scheme->layer_rules);
 }
 
+static rule_scope scope_of_layer(const planner *p, size_t layer, unsigned parts)
+{
+    return (rule_scope){name_of("%s%s%zu.", p->model_prefix, p->config->family->scheme->layer_prefix, layer),
+                        name_of("blk.%zu.", layer), layer, parts};
+}
+
+/* It shares the model's embeddings and output matrix, so any copies of those are left out. */
+static burro_status plan_prediction_head(planner *p)
+{
+    const family_scheme *scheme = p->config->family->scheme;
+    rule_scope own = scope_of_layer(p, p->config->layers, p->config->prediction_parts), layer = own;
+    if (scheme->prediction_prefix) {
+        own.source = name_of("%s", scheme->prediction_prefix);
+        layer.source = name_of("%s%s0.", scheme->prediction_prefix, scheme->layer_prefix);
+    }
+    TRY(plan_rules(p, &own, scheme->prediction_rules));
+    return plan_layer(p, &layer);
+}
+
 static burro_status plan_model(planner *p)
 {
     const family_scheme *scheme = p->config->family->scheme;
-    for (size_t i = 0; i < p->sources->tensor_count; i++) {
-        const str_view name = str_from(p->sources->tensors[i].name);
-        if (str_starts_with(name, str_from(scheme->layer_prefix)))
-            p->model_prefix = "";
-        /* Beside a tower for images, which is left out. */
-        if (str_starts_with(name, str_from("model.language_model.")))
-            p->model_prefix = "model.language_model.";
-        if (str_starts_with(name, str_from("language_model.model."))) {
-            p->model_prefix = "language_model.model.";
-            p->head = "language_model.lm_head";
-        }
-    }
-
     TRY(plan_rules(p, &(rule_scope){.source = name_of("%s", p->model_prefix)}, scheme->model_rules));
     if (scheme->head_rules)
         TRY(plan_rules(p, &(rule_scope){0}, scheme->head_rules));
     TRY(plan_embedding(p));
     for (size_t i = 0; i < p->config->layers; i++) {
-        const rule_scope layer = {name_of("%s%s%zu.", p->model_prefix, scheme->layer_prefix, i), name_of("blk.%zu.", i),
-                                  i, p->config->layer_parts[i]};
+        const rule_scope layer = scope_of_layer(p, i, p->config->layer_parts[i]);
         TRY(plan_layer(p, &layer));
     }
+    if (p->config->keeps_prediction_head)
+        TRY(plan_prediction_head(p));
     return check_leftovers(p);
+}
+
+static burro_status run_planner(planner p, burro_status (*plan)(planner *p))
+{
+    const family_scheme *scheme = p.config->family->scheme;
+    p.model_prefix = scheme->model_prefix;
+    p.head = "lm_head";
+    for (size_t i = 0; i < p.sources->tensor_count; i++) {
+        const str_view name = str_from(p.sources->tensors[i].name);
+        if (str_starts_with(name, str_from(scheme->layer_prefix)))
+            p.model_prefix = "";
+        /* Beside a tower for images, which is left out. */
+        if (str_starts_with(name, str_from("model.language_model.")))
+            p.model_prefix = "model.language_model.";
+        if (str_starts_with(name, str_from("language_model.model."))) {
+            p.model_prefix = "language_model.model.";
+            p.head = "language_model.lm_head";
+        }
+    }
+    p.used = xcalloc(p.sources->tensor_count, sizeof *p.used);
+    const burro_status status = plan(&p);
+    free(p.used);
+    return status;
+}
+
+bool convert_plan_finds_prediction_head(const source_config *config, const safetensors *sources)
+{
+    if (!config->family->scheme->prediction_rules || config->layers == LIMIT_LAYERS)
+        return false;
+    convert_plan unused = {0};
+    burro_error ignored;
+    const planner trial = {
+        .config = config, .sources = sources, .writer = gguf_writer_create(), .plan = &unused, .err = &ignored};
+    const bool is_whole = run_planner(trial, plan_prediction_head) == BURRO_OK;
+    gguf_writer_destroy(trial.writer);
+    free(unused.pieces);
+    return is_whole;
 }
 
 burro_status convert_plan_tensors(const source_config *config, const safetensors *sources, quantize_mix mix,
                                   gguf_writer *writer, convert_plan *plan, burro_error *err)
 {
-    planner p = {
-        .config = config,
-        .sources = sources,
-        .mix = mix,
-        .writer = writer,
-        .plan = plan,
-        .model_prefix = config->family->scheme->model_prefix,
-        .head = "lm_head",
-        .used = xcalloc(sources->tensor_count, sizeof(bool)),
-        .err = err,
-    };
-    const burro_status status = plan_model(&p);
-    free(p.used);
-    return status;
+    return run_planner(
+        (planner){.config = config, .sources = sources, .mix = mix, .writer = writer, .plan = plan, .err = err},
+        plan_model);
 }

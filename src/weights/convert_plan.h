@@ -36,6 +36,9 @@ typedef struct {
     weight_type matrix_type; /* of the layers' matrices in the source */
 } convert_plan;
 
+/* Whether the checkpoint has a whole one that fits the model. Fine-tuned and pruned ones may have a part of one. */
+bool convert_plan_finds_prediction_head(const source_config *config, const safetensors *sources);
+
 /* Adds every tensor to `writer` and its pieces to an empty `plan`, which points into `sources`. */
 burro_status convert_plan_tensors(const source_config *config, const safetensors *sources, quantize_mix mix,
                                   gguf_writer *writer, convert_plan *plan, burro_error *err);

@@ -47,6 +47,11 @@ static const tensor_rule layer_rules[] = {
     {0},
 };
 
+static const tensor_rule prediction_rules[] = {
+    PREDICTION_RULES("pre_fc_norm_embedding", "pre_fc_norm_hidden", "fc", "norm"),
+    {0},
+};
+
 static bool is_next(const source_config *config)
 {
     return strcmp(config->family->architecture, "qwen3next") == 0;
@@ -78,6 +83,7 @@ static burro_status read_layer_kinds(const json_t *json, source_config *config, 
 {
     const json_t *types = setting(json, "layer_types");
     size_t interval = 4;
+    config->prediction_parts = PART_ATTENTION;
     TRY(read_size(json, "full_attention_interval", LIMIT_LAYERS, &interval, err));
     for (size_t i = 0; i < config->layers; i++) {
         const char *usual = (i + 1) % interval == 0 ? "full_attention" : "linear_attention";
@@ -121,11 +127,11 @@ static void add_own_keys(const source_config *config, gguf_writer *writer)
 
     /* These two are for llama.cpp. The sections share RoPE's pairs among an image's axes, and change nothing in text.
      */
-    bool recurrent[LIMIT_LAYERS];
+    bool recurrent[LIMIT_LAYERS] = {0};
     for (size_t i = 0; i < config->layers; i++)
         recurrent[i] = config->layer_parts[i] & PART_DELTA;
     gguf_writer_add_numbers(writer, source_config_key(config, "attention.recurrent_layers").text, GGUF_BOOL, recurrent,
-                            config->layers);
+                            config->layers + config->keeps_prediction_head);
     const int32_t pairs = (int32_t)config->rope_dimensions / 2;
     const int32_t sections[] = {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0};
     if (!is_next(config))
@@ -138,6 +144,8 @@ const family_scheme qwen35_scheme = {
     RMS_NORM_NAMES,
     .model_rules = llama_model,
     .layer_rules = layer_rules,
+    .prediction_rules = prediction_rules,
+    .prediction_prefix = "mtp.",
     .activation_key = "hidden_act",
     .activations = {"silu", "swish"},
     .default_epsilon = 1e-6,
