@@ -91,11 +91,6 @@ static burro_status run_case(const backend_class *class, const backend_options *
     return status;
 }
 
-static bool has_16_bits(weight_type type)
-{
-    return weight_traits_of(type)->block_bytes == sizeof(uint16_t);
-}
-
 static double tolerance_of(const check_case *c, bool on_gpu)
 {
     if (c->kind == CHECK_ATTENTION || c->kind == CHECK_ENCODER)
@@ -109,7 +104,7 @@ static double tolerance_of(const check_case *c, bool on_gpu)
         return 2e-3; /* these inputs lose something when they are rounded to eight bits */
     if (on_gpu)
         return 5e-6; /* for many tokens, weights and inputs are rounded to fp16, and so may be short sums */
-    if (has_16_bits(c->types[0]) || has_16_bits(c->types[1]))
+    if (has_halves(c->types[0]) || has_halves(c->types[1]))
         return 1e-6; /* weights and inputs may be rounded to 16-bit integers */
     return 1e-10;    /* only the order of float additions differs */
 }

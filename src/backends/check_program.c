@@ -60,7 +60,7 @@ static projection draw_projection(maker *m, weight_type type, size_t columns, si
     const gguf_tensor *tensor = new_tensor(m, type, columns, rows, matrices);
     const size_t bytes = weight_traits_of(type)->block_bytes;
     for (char *block = (char *)tensor->data; block < tensor->data + tensor->bytes; block += bytes) {
-        const float number = draw_float(m) / 8;
+        const float drawn = draw_float(m), number = (m->c->extreme && has_halves(type) ? 1 : drawn) / 8;
         const uint16_t half = type == TYPE_F16 ? fp16_from_float(number) : bf16_from_float(number);
         if (bytes <= sizeof number)
             memcpy(block, type == TYPE_F32 ? (const void *)&number : (const void *)&half, bytes);

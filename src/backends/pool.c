@@ -91,10 +91,9 @@ void pool_barrier(const pool_thread *self)
     own->worked_since = os_seconds();
 }
 
-/* An atomic addition waits for the memory requests in flight, so a thread takes a part of what is left at once. */
-bool pool_next_tasks(const pool_thread *self, size_t count, size_t *first, size_t *end)
+/* Takes one of `parts` parts of what is left of a share. */
+static bool take_tasks(const pool_thread *self, size_t count, size_t parts, size_t *first, size_t *end)
 {
-    enum { PARTS = 4 };
     member *members = self->pool->members, *own = &members[self->index];
     for (; own->shares_emptied < MIN_OF(self->count, MOST_SHARES_TRIED); own->shares_emptied++) {
         const size_t owner = (self->index + own->shares_emptied) % self->count;
@@ -103,13 +102,25 @@ bool pool_next_tasks(const pool_thread *self, size_t count, size_t *first, size_
         const size_t next = start == stop ? stop : start + atomic_load_explicit(taken, memory_order_relaxed);
         if (next >= stop)
             continue;
-        const size_t wanted = DIVIDE_UP(stop - next, PARTS);
+        const size_t wanted = DIVIDE_UP(stop - next, parts);
         *first = start + atomic_fetch_add_explicit(taken, wanted, memory_order_relaxed);
         *end = MIN_OF(*first + wanted, stop);
         if (*first < stop)
             return true;
     }
     return false;
+}
+
+/* An atomic addition waits for the memory requests in flight, so a thread takes several at once. */
+bool pool_next_tasks(const pool_thread *self, size_t count, size_t *first, size_t *end)
+{
+    return take_tasks(self, count, 4, first, end);
+}
+
+bool pool_next_uneven_task(const pool_thread *self, size_t count, size_t *task)
+{
+    size_t end = 0;
+    return take_tasks(self, count, count, task, &end);
 }
 
 bool pool_next_task(const pool_thread *self, size_t count, size_t *task)

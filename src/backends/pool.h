@@ -26,5 +26,8 @@ void pool_barrier(const pool_thread *self);
  * its neighbours. Returns false when none is left. */
 bool pool_next_task(const pool_thread *self, size_t count, size_t *task);
 
-/* The same, for several in a row: fewer as the share runs out. A set of tasks is taken by only one of the two. */
+/* The same, for several in a row: fewer as the share runs out. A set of tasks is taken by only one of these. */
 bool pool_next_tasks(const pool_thread *self, size_t count, size_t *first, size_t *end);
+
+/* The same, but the thread holds none back from its neighbours, so a few long tasks in a row are shared. */
+bool pool_next_uneven_task(const pool_thread *self, size_t count, size_t *task);

@@ -1,6 +1,7 @@
 /* The types that a tensor can have in a GGUF file, and the layout of their blocks. See also coded.h. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -90,6 +91,11 @@ typedef struct {
 
 /* NULL for an unknown id. */
 const weight_traits *weight_traits_of(uint32_t type);
+
+static inline bool has_halves(weight_type type)
+{
+    return type == TYPE_F16 || type == TYPE_BF16;
+}
 
 /* `count` is a whole number of blocks. */
 size_t weights_bytes(weight_type type, size_t count);

@@ -221,7 +221,7 @@ void cpu_attention(backend *self, const op *o, const pool_thread *thread)
     const bool split = worth_splitting(&a, end, thread->count);
     if (split) {
         find_runs(&a, rows->count, true);
-        for (size_t task = 0; pool_next_task(thread, a.spec->kv_heads * end->first_task, &task);) {
+        for (size_t task = 0; pool_next_uneven_task(thread, a.spec->kv_heads * end->first_task, &task);) {
             const size_t span = select_block(&a, end, task);
             load_queries(&a);
             attend_span(&a, a.run->first_span + span, span_result(&a, end, span));
@@ -229,7 +229,7 @@ void cpu_attention(backend *self, const op *o, const pool_thread *thread)
         pool_barrier(thread);
         find_runs(&a, rows->count, false);
     }
-    for (size_t task = 0; pool_next_task(thread, a.spec->kv_heads * end->first_task, &task);) {
+    for (size_t task = 0; pool_next_uneven_task(thread, a.spec->kv_heads * end->first_task, &task);) {
         select_block(&a, end, task);
         if (!split)
             load_queries(&a);

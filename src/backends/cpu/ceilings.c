@@ -54,7 +54,9 @@ backend_peaks cpu_measure(backend *self)
 bool cpu_multiplies_shorts(const backend *self, const op *o)
 {
     const cpu *c = (const cpu *)self;
-    if (op_has_projections(o))
-        return input_kind_for(c, o->linear.projections[0].weight) == INPUT_SHORTS;
+    for (size_t i = 0; op_has_projections(o) && i < o->linear.projection_count; i++) {
+        if (input_kind_for(c, o->linear.projections[i].weight) == INPUT_SHORTS)
+            return true;
+    }
     return o->kind == OP_ATTENTION && kernels_on_shorts_for(c, &o->attention);
 }

@@ -114,12 +114,17 @@ static carved_bytes carve_memory(cpu *c)
         const value_shape *in = &p->values[o->kind == OP_EMBED ? o->out : o->in];
         widest = MAX_OF(widest, in->width);
         for (size_t i = 0; op_has_projections(o) && i < o->linear.projection_count; i++) {
-            const input_kind kind = input_kind_for(c, o->linear.projections[i].weight);
-            const size_t bytes = prepared_bytes(kind, o->linear.projections[i].weight->shape[0], rows);
+            const gguf_tensor *weight = o->linear.projections[i].weight;
             if (o->is_streamed)
-                packed = MAX_OF(packed, matrix_describe(o->linear.projections[i].weight).panel_bytes);
-            shared[kind] = MAX_OF(shared[kind], bytes * in->copies);
-            gathered[kind] = MAX_OF(gathered[kind], o->kind == OP_EXPERT_UP || o->kind == OP_HEAD_LINEAR ? bytes : 0);
+                packed = MAX_OF(packed, matrix_describe(weight).panel_bytes);
+            /* For any tier, since plans are made before one is chosen. */
+            const input_kind kinds[] = {input_kind_of(weight->type), INPUT_SHORTS};
+            for (const input_kind *kind = kinds; kind <= kinds + has_halves(weight->type); kind++) {
+                const size_t bytes = prepared_bytes(*kind, weight->shape[0], rows);
+                shared[*kind] = MAX_OF(shared[*kind], bytes * in->copies);
+                if (o->kind == OP_EXPERT_UP || o->kind == OP_HEAD_LINEAR)
+                    gathered[*kind] = MAX_OF(gathered[*kind], bytes);
+            }
         }
     }
     carver memory = {c->memory.data, 0}, sparse = {c->sparse_memory.data, 0};
@@ -147,8 +152,7 @@ static carved_bytes carve_memory(cpu *c)
 
 static size_t working_bytes(const program *p, const backend_options *options)
 {
-    /* No tier is chosen yet. This one's inputs are the largest. */
-    cpu counting = {.host.program = p, .kernels = cpu_kernels_named("plain"), .threads = (size_t)options->threads};
+    cpu counting = {.host.program = p, .threads = (size_t)options->threads};
     counting.workspaces = xcalloc(counting.threads, sizeof *counting.workspaces);
     const size_t bytes = carve_memory(&counting).dense + p->serving_floats * sizeof(float);
     free(counting.workspaces);

@@ -1,4 +1,4 @@
-/* The one resident layout of weights, the same for every instruction set and token count, and as large as the file's.
+/* The one resident layout of weights, the same for every instruction set and token count, and about the file's size.
  *
  * A matrix is cut into panels of 32 rows. Within a panel, the 32 blocks that cover the same columns are interleaved:
  * first each fp16 factor of all 32 rows, then each 32-bit word of all 32 rows (a "line"). So a vector lane always
@@ -138,11 +138,6 @@ ALWAYS_INLINE bundle_term bundle_term_of(size_t bits, size_t quad, size_t word)
         const vector pairs = (nibbles & 0xff) | (nibbles & 0xff00) << 8; \
         return (pairs | pairs << 4) & EACH_BYTE(15);                     \
     }
-
-ALWAYS_INLINE bool has_halves(weight_type type)
-{
-    return type == TYPE_F16 || type == TYPE_BF16;
-}
 
 /* A byte for each row, in place of a factor. */
 ALWAYS_INLINE bool has_exponents(weight_type type)

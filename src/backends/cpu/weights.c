@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "weights/coded.h"
 
-/* Each thread keeps the piece of the file that it is repacking mapped, and that counts as memory. What is read ahead is
- * only cached. */
+/* Each thread and reader keeps its present piece of the file mapped, and that counts as memory. What has been read
+ * ahead is only cached. */
 enum { PIECE_BYTES = 2 << 20, ALL_PIECES_BYTES = 32 << 20, READ_AHEAD_BYTES = 128 << 20 };
 
 /* A reader waits for each piece, so it takes several to keep a fast disk busy. Each gets runs of pieces, along which

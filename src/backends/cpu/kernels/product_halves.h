@@ -1,4 +1,4 @@
-/* F16 and BF16 weights times inputs, both rounded to 16-bit integers, which is about as fine as fp16.
+/* F16 and BF16 weights times inputs, both rounded to 16-bit integers.
  *
  * Each row and each token has a scale for each chunk. Weights are rounded in registers, or for many tokens once, by
  * `expand_halves`, with the same results. */
