@@ -55,11 +55,12 @@ def test_the_fastest_tier_is_chosen(cpu, emulate, model):
     assert json.loads(report)["tier"] == TIERS[cpu][0]
 
 
-def test_logits_agree_with_this_machine(emulate, release, model, tmp_path):
+def test_logits_are_as_near_the_reference_as_this_machines(emulate, release, model, tmp_path):
     tokens = tiny_models.tokens(70)
     np.array(tokens, np.int32).tofile(tmp_path / "tokens")
     emulate("tests/logits", model, "cpu", "69", tmp_path / "tokens", tmp_path / "logits")
     emulated = np.fromfile(tmp_path / "logits", np.float32).reshape(len(tokens), -1)
-    native = logits.from_burro(release, model, tokens, "cpu", 69)
-    # Tiers round attention differently, which sends a few tokens to other experts.
-    assert logits.kl_divergence(native, emulated, 0.9) < logits.FAST_BOUND
+    reference, native = (logits.from_burro(release, model, tokens, device, 69) for device in ("reference", "cpu"))
+    # Each tier rounds in its own way, which sends a few tokens to other experts.
+    bound = logits.PEER_FACTOR * logits.kl_divergence(reference, native, 0.9)
+    assert logits.kl_divergence(reference, emulated, 0.9) < bound
