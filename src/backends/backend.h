@@ -6,6 +6,7 @@
 
 typedef struct backend backend;
 typedef struct gpu_device gpu_device;
+struct pool;
 
 typedef struct {
     int threads;
@@ -78,6 +79,8 @@ typedef struct {
     burro_status (*result)(backend *self, size_t output, float **row, burro_error *err);
     /* Of one of the first STEP_MAX_SEQUENCES rows of the result, chosen on the device. NULL if `result` is as cheap. */
     const shortlist *(*shortlist)(backend *self, size_t output);
+    /* Threads that are idle between runs, and may all call `result`, whose rows then last. May be left out. */
+    struct pool *(*threads)(backend *self);
 
     backend_peaks (*measure)(backend *self); /* NULL if the back end has no ceiling worth knowing */
     /* Whether an op that counts as floats is done in 16-bit integers, at half the rate of bytes. May be left out. */

@@ -1,5 +1,6 @@
 #include "engine/generation.h"
 
+#include "backends/pool.h"
 #include "base/memory.h"
 #include "base/os.h"
 #include "engine/engine_state.h"
@@ -228,10 +229,36 @@ static burro_status pick_token(engine *e, generation *g, size_t output, int32_t 
     return BURRO_OK;
 }
 
+typedef struct {
+    engine *e;
+    generation *const *ready;
+    size_t count;
+} picking;
+
+/* A logits processor is its caller's code, and stays on the engine's thread. */
+static void pick_some(void *context, const pool_thread *thread)
+{
+    const picking *job = context;
+    for (size_t i = 0; pool_next_uneven_task(thread, job->count, &i);) {
+        generation *g = job->ready[i];
+        burro_error unused;
+        g->has_picked = !g->processed && pick_token(job->e, g, g->output, &g->picked, &unused) == BURRO_OK;
+    }
+}
+
+void generation_pick_together(engine *e, generation *const *ready, size_t count)
+{
+    pool *threads = runner_threads(&e->runner);
+    if (threads && count > 1)
+        pool_run(threads, pick_some, &(picking){e, ready, count});
+}
+
 burro_status generation_take_token(engine *e, generation *g, size_t output, burro_error *err)
 {
-    int32_t token = 0;
-    TRY(pick_token(e, g, output, &token, err));
+    int32_t token = g->picked;
+    if (!g->has_picked)
+        TRY(pick_token(e, g, output, &token, err));
+    g->has_picked = false;
     if (g->filter)
         TRY(token_filter_check(g->filter, err));
     if (token < 0)

@@ -24,7 +24,9 @@ struct generation {
     size_t context, token_limit;
     burro_result result;
     double started_at, first_token_at;
-    bool is_over; /* `result` says why */
+    bool is_over;    /* `result` says why */
+    bool has_picked; /* the next token, ahead of taking it */
+    int32_t picked;
 
     /* The scheduler's. */
     generation *next;
@@ -46,6 +48,9 @@ kv_claim generation_claim(const generation *g, const tokenizer *tok);
 
 /* How many guesses its next step may check. */
 size_t generation_most_drafted(const generation *g);
+
+/* Where the step that has just run has left threads idle, they pick these requests' next tokens side by side. */
+void generation_pick_together(engine *e, generation *const *ready, size_t count);
 
 /* Picks a token from that row of the step that has just run, and passes on the text. */
 burro_status generation_take_token(engine *e, generation *g, size_t output, burro_error *err);

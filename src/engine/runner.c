@@ -204,6 +204,12 @@ const shortlist *runner_shortlist(runner *r, size_t output)
     return part->device.class->shortlist ? part->device.class->shortlist(part->backend, output) : NULL;
 }
 
+struct pool *runner_threads(runner *r)
+{
+    const runner_part *part = last_part(r);
+    return part->device.class->threads ? part->device.class->threads(part->backend) : NULL;
+}
+
 static float *handed_row(const runner_part *part, value_id id, size_t row)
 {
     return part->device.class->handed_rows(part->backend, id) + row * part->program->values[id].stride;

@@ -63,6 +63,8 @@ static inline bool runner_streams(const runner *r, size_t tokens)
 burro_status runner_run(runner *r, backend_interrupt interrupt, burro_error *err);
 burro_status runner_logits(runner *r, size_t output, float **row, burro_error *err);
 const shortlist *runner_shortlist(runner *r, size_t output);
+/* As backend_class.threads, of the device that has the logits; or NULL. */
+struct pool *runner_threads(runner *r);
 
 /* For a program that has `fed`, before a run; and for one that has `hidden`, after it. The second applies the norm. */
 void runner_feed(runner *r, size_t row, const float *numbers);

@@ -221,6 +221,17 @@ static burro_status advance(engine *e, generation *g, burro_error *err)
     return BURRO_OK;
 }
 
+static void pick_next_tokens(engine *e)
+{
+    generation *ready[STEP_MAX_SEQUENCES];
+    size_t count = 0;
+    for (generation *g = e->generations; g; g = g->next) {
+        if (g->stepping > 0 && g->stepping == tokens_left(g))
+            ready[count++] = g;
+    }
+    generation_pick_together(e, ready, count);
+}
+
 static void run_step(engine *e, engine_interrupt interrupt)
 {
     burro_error err;
@@ -233,6 +244,8 @@ static void run_step(engine *e, engine_interrupt interrupt)
         e->rows_per_second = (double)rows[ROWS_TOKENS].count / seconds;
     const bool is_telling = status == BURRO_OK && !e->reads_prompt;
     step_timer_note(&e->speculation.timer, e->cache.used_sequences, is_telling ? rows[ROWS_TOKENS].count : 0, seconds);
+    if (status == BURRO_OK)
+        pick_next_tokens(e);
     for (generation *g = e->generations, *next = NULL; g && status != BURRO_CANCELLED && !engine_failure(e); g = next) {
         next = g->next;
         if (g->stepping > 0 && (status != BURRO_OK || advance(e, g, &err) != BURRO_OK)) {

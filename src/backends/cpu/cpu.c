@@ -211,6 +211,11 @@ static burro_status create(const program *p, const backend_options *options, bac
     return BURRO_OK;
 }
 
+static pool *threads(backend *self)
+{
+    return self->pool;
+}
+
 const backend_class cpu_backend = {
     .name = "cpu",
     .is_batch_invariant = true,
@@ -224,6 +229,7 @@ const backend_class cpu_backend = {
     .run = host_run,
     .handed_rows = host_handed_rows,
     .result = host_result,
+    .threads = threads,
     .measure = cpu_measure,
     .multiplies_shorts = cpu_multiplies_shorts,
 };
