@@ -157,7 +157,7 @@ def test_a_seeded_reply_does_not_depend_on_batch_cache_threads_or_interruptions(
 def test_32000_tokens_take_the_full_layers_and_a_window(release, tmp_path):
     """Five layers in six have a window of 1024, as in Gemma 3."""
     model = write(tmp_path / "model.gguf", "windows", heads=4, kv_heads=4, head_dim=256, keys={shapes.WINDOW: 1024})
-    token_bytes = 4 * 2 * 256 * 2
+    token_bytes = 4 * 2 * (256 + 1) * 2  # each key and value has a scale
     (planned,) = plan(release, model, "--context=32000")["devices"]
     assert planned["kv_bytes"] == token_bytes * (32000 + 5 * (1024 + STEP + 2 * PAGE))
     taken = peak_bytes(release / "burro", "bench", model, "--repeat=1", "--case=tg1@31999")

@@ -360,10 +360,14 @@ def test_a_full_disk_is_reported(sanitized):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "variant", sorted(tiny_models.VARIANTS.keys() - {"qwen3moe-unnormalised", "llama-yarn", "gemma3"})
+    "variant",
+    sorted(tiny_models.VARIANTS.keys() - {"qwen3moe-unnormalised", "llama-yarn", "gemma3", "gpt-oss", "deepseek2"}),
 )
 def test_llama_cpp_runs_the_file_as_transformers_runs_the_folder(checkpoint, variant):
-    """llama.cpp always normalises the experts' weights, and applies no window in these families nor YaRN's betas."""
+    """llama.cpp always normalises the experts' weights, and applies no window in these families nor YaRN's betas.
+
+    For gpt-oss and DeepSeek V2, see test_expert_families.py.
+    """
     model = checkpoint(variant)
     model.convert()
     tokens = tiny_models.tokens()[: tiny_models.VARIANTS[variant][1].get("sliding_window")]

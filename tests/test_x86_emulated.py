@@ -20,7 +20,8 @@ PROCESSORS = {"avx512": "tigerlake", "avx-vnni": "arrow_lake"}
 
 @pytest.fixture(params=list(PROCESSORS))
 def tier(request):
-    if request.param in this_cpu.tiers():
+    has_own_kernels = request.param == "avx512" and this_cpu.is_amd()  # Intel's do not pair Q4_K's products
+    if request.param in this_cpu.tiers() and not has_own_kernels:
         pytest.skip(f"this processor runs {request.param} itself, in test_kernels.py")
     return request.param
 

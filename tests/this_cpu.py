@@ -19,3 +19,7 @@ NEEDS = {
 def tiers() -> list[str]:
     flags = " ".join(re.findall(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     return [tier for tier, needs in NEEDS.get(platform.machine(), {}).items() if needs <= {*flags.split()}] + ["plain"]
+
+
+def is_amd() -> bool:
+    return "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
