@@ -15,7 +15,8 @@ typedef struct {
  */
 static inline double step_cost(step_costs costs, size_t rows)
 {
-    return hypot(1, costs.row * (double)rows) / hypot(1, costs.row);
+    const double arithmetic = costs.row * (double)rows;
+    return sqrt((1 + arithmetic * arithmetic) / (1 + costs.row * costs.row));
 }
 
 /* Learns the costs from steps that follow each other, since only those have the same context and the same load on the
