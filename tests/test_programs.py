@@ -36,7 +36,10 @@ def test_fuzz(sanitized, tmp_path, name, seconds):
     corpus = tmp_path / "corpus"
     corpus.mkdir()
     options = ["-seed=1", f"-max_total_time={seconds}", "-timeout=30", f"-artifact_prefix={corpus}/"]
-    output = run([sanitized / "tests" / name, *options, corpus, *([seeds] if seeds.exists() else [])], tmp_path)
+    # A direct child would inherit this process's peak of memory, and libFuzzer would take that for its own.
+    output = run(
+        ["timeout", "500", sanitized / "tests" / name, *options, corpus, *([seeds] if seeds.exists() else [])], tmp_path
+    )
     assert re.search(r"Done [1-9]\d* runs", output), output
 
 

@@ -27,8 +27,9 @@ FAMILIES = (
 SHARED_START = tiny_models.TRAINING_TEXT[:200]  # longer than a page, a window and an original context
 ENDINGS = ("", " Hello world!", " What is the capital of France?")
 TOP = 20
-# A fast back end may cost FAST_BOUND, which is half the variance of a logit's error. This is four deviations.
-ROUGH = 4 * (2 * logits.FAST_BOUND) ** 0.5
+# A fast back end may cost FAST_BOUND, which is half the variance of a logit's error. This is five deviations,
+# because some 30,000 errors are held to it, of which a few would pass four.
+ROUGH = 5 * (2 * logits.FAST_BOUND) ** 0.5
 
 
 @pytest.fixture(scope="module", params=[quick_if(name == "cpu", name) for name in ("cpu", "vulkan", "cuda")])
