@@ -113,8 +113,14 @@ def write(build, folder, variant, head, dialect="llama.cpp"):
 
 @pytest.mark.parametrize(
     ("variant", "dialect"),
-    [("qwen35", "llama.cpp"), ("qwen35moe", "Ollama"), ("glm4moelite", "llama.cpp")]
-    + [("qwen35", "safetensors"), ("qwen3next", "safetensors"), ("glm4moelite", "safetensors")],
+    [
+        ("qwen35", "llama.cpp"),
+        ("qwen35moe", "Ollama"),
+        ("glm4moelite", "llama.cpp"),
+        ("qwen35", "safetensors"),
+        ("qwen3next", "safetensors"),
+        ("glm4moelite", "safetensors"),
+    ],
 )
 def test_a_head_computes_what_its_layer_does_in_transformers(sanitized, tmp_path, variant, dialect):
     model, head, tokens = tiny_models.build(variant), Head(variant), torch.tensor(tiny_models.tokens(20))
