@@ -20,6 +20,7 @@ SHAPES = KINDS | {
     "experts": replace(shapes.SHAPES["qwen3-30b-a3b"], **SMALL, layers=2, experts=8, experts_used=2),
 }
 FIXED = {"BURRO_SPECULATION": "fixed"}  # so that what a test covers does not depend on the clock
+EAGER = {"BURRO_SPECULATION": "eager"}  # at usual costs, experts and states check few guesses in a shared step
 PLAIN = {"draft_num_predict": 0}
 # A model without sense that is held to this repeats itself in runs, and parts from them at random.
 RUNS = {"type": "string", "pattern": "^(0123456789(0|1)|9876(5|4)3210)+$", "minLength": 4000}
@@ -44,7 +45,7 @@ def stock(folder, kind):
 def server(sanitized, tmp_path_factory, request):
     folder = tmp_path_factory.mktemp(request.param)
     stock(folder, request.param)
-    with Server(sanitized, folder, **FIXED) as running:
+    with Server(sanitized, folder, **EAGER) as running:
         yield running
 
 
@@ -197,7 +198,7 @@ def test_the_switch_and_the_verbose_report(release, tmp_path, monkeypatch):
         monkeypatch.setenv("BURRO_SPECULATION", setting)
         reports[setting] = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL).stderr
     assert "were right" in reports["On"] and "eval count" in reports["off"] and "were right" not in reports["off"]
-    assert "set it to on, off or fixed" in reports["perhaps"]
+    assert "set it to on, off, fixed or eager" in reports["perhaps"]
 
 
 @pytest.mark.slow

@@ -18,6 +18,8 @@ static const double LEAST_DRAFT_STEP_COST = 0.05, MOST_DRAFT_STEP_COST = 0.35;
 /* A recurrent state cannot be cut back, so the right start of a wrong draft is computed again. */
 static const double REPLAY_FACTOR = 1.3;
 
+static const step_costs EAGER_COSTS = {.row = 0.05, .draft_step = 0.02};
+
 enum { STEPS_AFTER_SHORTAGE = 32 };
 
 static bool is_on_cards(const engine *e)
@@ -50,11 +52,13 @@ static step_costs usual_costs(const engine *e)
 static burro_status read_setting(speculation *s, burro_error *err)
 {
     char *setting = setting_read("BURRO_SPECULATION");
-    s->has_fixed_costs = setting && strcasecmp(setting, "fixed") == 0;
+    s->is_eager = setting && strcasecmp(setting, "eager") == 0;
+    s->has_fixed_costs = s->is_eager || (setting && strcasecmp(setting, "fixed") == 0);
     s->is_on = !setting || s->has_fixed_costs || strcasecmp(setting, "on") == 0;
     burro_status status = BURRO_OK;
     if (!s->is_on && strcasecmp(setting, "off") != 0)
-        status = error_set(err, BURRO_INVALID, "BURRO_SPECULATION is \"%s\"; set it to on, off or fixed", setting);
+        status =
+            error_set(err, BURRO_INVALID, "BURRO_SPECULATION is \"%s\"; set it to on, off, fixed or eager", setting);
     free(setting);
     return status;
 }
@@ -114,7 +118,7 @@ void speculation_note_place(engine *e)
 {
     speculation *s = &e->speculation;
     whereabouts *where = &e->whereabouts;
-    s->timer.usual = s->timer.measured = usual_costs(e);
+    s->timer.usual = s->timer.measured = s->is_eager ? EAGER_COSTS : usual_costs(e);
     if (s->trouble)
         add_clause(&where->notice,
                    s->is_head ? "the prediction head is not used: " : "the draft model is not used: ", s->trouble);

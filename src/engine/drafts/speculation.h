@@ -29,7 +29,7 @@ typedef struct {
 
 /* Of an engine. */
 typedef struct {
-    bool is_on, has_fixed_costs;
+    bool is_on, has_fixed_costs, is_eager;
     step_timer timer;
     size_t paused_steps;
     engine *drafter; /* the draft model or the prediction head, or NULL */
