@@ -1,19 +1,11 @@
 /* Repacks the file's weights into their one resident copy. */
 #include "backends/cpu/cpu.h"
-#include "base/mapped_reads.h"
 #include "base/memory.h"
 #include "weights/coded.h"
+#include "weights/disk_readers.h"
 
-/* Each thread and reader keeps its present piece of the file mapped, and that counts as memory. What has been read
- * ahead is only cached. */
-enum { PIECE_BYTES = 2 << 20, ALL_PIECES_BYTES = 32 << 20, READ_AHEAD_BYTES = 128 << 20 };
-
-/* A reader waits for each piece, so it takes several to keep a fast disk busy. Each gets runs of pieces, along which
- * the system reads ahead. */
-enum { READERS = 8, RUN_PIECES = 4 };
-
-/* A piece that takes longer came from the disk. Until one has, reading ahead would only map everything twice. */
-static const double CACHED_PIECE_SECONDS = 0.5e-3;
+/* Each thread and reader keeps its present piece of the file mapped, and that counts as memory. */
+enum { PIECE_BYTES = 2 << 20, ALL_PIECES_BYTES = 32 << 20 };
 
 size_t cpu_weight_bytes(const program *p)
 {
@@ -36,7 +28,7 @@ typedef struct {
     piece *pieces;
     size_t count, capacity, piece_bytes;
     bool is_mapped;
-    read_ahead *readers[READERS];
+    disk_readers readers;
 } loading;
 
 static void add_pieces(loading *load, const matrix *m)
@@ -49,25 +41,17 @@ static void add_pieces(loading *load, const matrix *m)
     }
 }
 
-/* Returns whether that took long. */
-static bool fetch_piece(const piece *p)
-{
-    const double start = os_seconds();
-    tensor_advise(p->matrix->source, p->first_row, p->end_row, mapped_sweep_fetch);
-    return os_seconds() - start > CACHED_PIECE_SECONDS;
-}
-
 static void pack_pieces(void *context, const pool_thread *thread)
 {
     const loading *load = context;
-    const size_t lead = READ_AHEAD_BYTES / thread->count / load->piece_bytes;
+    const size_t lead = DISK_LEAD_BYTES / thread->count / load->piece_bytes;
     bool is_cold = false;
     for (size_t i = 0, asked = 0; pool_next_task(thread, load->count, &i);) {
         const piece *next = &load->pieces[i];
-        is_cold |= load->is_mapped && fetch_piece(next);
+        is_cold |= load->is_mapped && disk_fetch_rows(next->matrix->source, next->first_row, next->end_row);
         for (asked = MAX_OF(asked, i + 1); is_cold && asked < MIN_OF(i + lead, load->count); asked++) {
             const piece *later = &load->pieces[asked];
-            read_ahead_cache(load->readers[asked / RUN_PIECES % READERS], later->matrix->source, later->first_row,
+            disk_readers_ask(&load->readers, asked * load->piece_bytes, later->matrix->source, later->first_row,
                              later->end_row);
         }
         for (size_t panel = next->first_panel; panel < next->end_panel; panel++)
@@ -79,13 +63,10 @@ static void pack_pieces(void *context, const pool_thread *thread)
 
 static burro_status pack_all(pool *threads, loading *load, burro_error *err)
 {
-    burro_status status = BURRO_OK;
-    for (size_t i = 0; i < READERS && load->is_mapped && status == BURRO_OK; i++)
-        status = read_ahead_start(&load->readers[i], err);
+    const burro_status status = load->is_mapped ? disk_readers_start(&load->readers, err) : BURRO_OK;
     if (status == BURRO_OK)
         pool_run(threads, pack_pieces, load);
-    for (size_t i = 0; i < READERS; i++)
-        read_ahead_stop(load->readers[i]);
+    disk_readers_stop(&load->readers);
     free(load->pieces);
     return status;
 }

@@ -41,20 +41,13 @@ void gpu_matrix_pack_panel(const gpu_matrix *m, size_t panel, char *out)
     panel_pack(m->type, m->columns, rows, out);
 }
 
-static size_t source_rows_before(const gpu_matrix *m, size_t source, size_t panel)
+size_t gpu_matrix_source_row(const gpu_matrix *m, size_t source, size_t panel)
 {
     size_t rows = panel % gpu_matrix_panels(m) * PANEL_ROWS / (m->alternates ? 2 : 1);
     for (size_t i = 0; i < source && !m->alternates; i++)
         rows -= MIN_OF(rows, m->sources[i].weight->shape[1]);
     const size_t height = m->sources[source].weight->shape[1];
     return panel / gpu_matrix_panels(m) * height + MIN_OF(rows, height);
-}
-
-void gpu_matrix_advise(const gpu_matrix *m, size_t first_panel, size_t end_panel, mapping_advice *advise)
-{
-    for (size_t i = 0; i < m->source_count; i++)
-        tensor_advise(m->sources[i].weight, source_rows_before(m, i, first_panel), source_rows_before(m, i, end_panel),
-                      advise);
 }
 
 bool gpu_matrix_has_bias(const gpu_matrix *m)

@@ -34,8 +34,8 @@ static inline size_t gpu_matrix_bytes(const gpu_matrix *m)
 
 /* Panels are numbered through all experts. */
 void gpu_matrix_pack_panel(const gpu_matrix *m, size_t panel, char *out);
-/* On the bytes of the file that some panels are made of. */
-void gpu_matrix_advise(const gpu_matrix *m, size_t first_panel, size_t end_panel, mapping_advice *advise);
+/* How many rows of a source, counted through all experts, the panels before `panel` are made of. */
+size_t gpu_matrix_source_row(const gpu_matrix *m, size_t source, size_t panel);
 
 bool gpu_matrix_has_bias(const gpu_matrix *m);
 void gpu_matrix_write_bias(const gpu_matrix *m, float *out);

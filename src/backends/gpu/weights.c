@@ -193,6 +193,8 @@ static burro_status load_all(loader *load, size_t vector_bytes, burro_error *err
     TRY(allocate_blocks(load, err));
     TRY(load_vectors(load, vector_bytes, err));
     TRY(pool_create((size_t)load->options->threads, &w->packer.pool, err));
+    if (load->options->weights_are_mapped)
+        TRY(packer_begin_sweep(&w->packer, load->matrices, load->matrix_count, err));
     size_t next = 0;
     for (size_t i = 0; i < w->block_count; i++) {
         const buffer *block = &w->blocks[i];
@@ -206,15 +208,15 @@ static burro_status load_all(loader *load, size_t vector_bytes, burro_error *err
 burro_status device_weights_load(device_weights *w, const program *p, const backend_options *options, burro_error *err)
 {
     const size_t vector_bytes = describe(w, p);
-    w->packer = (packer){{.device = options->device}, .drops_sources = options->weights_are_mapped};
+    w->packer = (packer){.uploader = {.device = options->device}};
     loader load = {w, p, options, (gpu_matrix **)xcalloc(p->op_count * MAX_PROJECTIONS, sizeof(gpu_matrix *)), 0};
     for (size_t i = 0; i < p->op_count; i++) {
         for (size_t j = 0; j < w->matrices[i].count && !p->ops[i].is_streamed; j++)
             load.matrices[load.matrix_count++] = &w->matrices[i].items[j];
     }
     const burro_status status = load_all(&load, vector_bytes, err);
+    packer_end_sweep(&w->packer);
     free((void *)load.matrices);
-    w->packer.drops_sources = false; /* streaming reads them again and again */
     if (w->landing.size == 0)
         packer_close(&w->packer);
     return status;
