@@ -67,6 +67,13 @@ def evict(file: Path) -> None:
         os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def supply_memory(size: int) -> None:
+    """A virtual machine may hand free memory back to its host within seconds, and get it again at under 1 GB/s."""
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
+
+
 def disk_rate(file: Path) -> float:
     """Bytes a second, with several large reads in flight that pass by the page cache."""
     size, descriptor = file.stat().st_size, os.open(file, os.O_RDONLY | os.O_DIRECT)
@@ -87,8 +94,9 @@ def disk_rate(file: Path) -> float:
 
 
 def plain_read_rate(file: Path) -> float:
-    """Bytes a second into the page cache, as `cat` reads. A virtual machine may be slow to find that memory."""
+    """Bytes a second into the page cache, as `cat` reads."""
     evict(file)
+    supply_memory(file.stat().st_size)
     piece = bytearray(DISK_READ_BYTES)
     started = time.perf_counter()
     with file.open("rb", buffering=0) as opened:
@@ -112,6 +120,7 @@ def load_seconds(burro: Path, model: Path) -> float:
 
 def cold_load_seconds(burro: Path, model: Path) -> float:
     evict(model)
+    supply_memory(2 * model.stat().st_size)
     blocks = resource.getrusage(resource.RUSAGE_CHILDREN).ru_inblock
     seconds = load_seconds(burro, model)
     if 512 * (resource.getrusage(resource.RUSAGE_CHILDREN).ru_inblock - blocks) < model.stat().st_size / 2:

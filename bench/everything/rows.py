@@ -20,6 +20,7 @@ import peers
 import pull_speed
 import tokenizer_speed
 from embedding_speed import WORDS
+from start_up import evict, supply_memory
 
 from everything import stock
 from everything.programs import Body, Client, Needs, Program, RefusedError
@@ -95,16 +96,25 @@ def start_up(program: Program, _: int) -> float:
     return typical(start)
 
 
-def evict(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def read_from_disk(path: Path) -> None:
+    evict(path)
+    supply_memory(2 * path.stat().st_size)
 
 
-def load(is_cold: bool, program: Program, _: int) -> float:
+def read_from_cache(path: Path) -> None:
+    path.read_bytes()
+    supply_memory(2 * path.stat().st_size)
+
+
+def read_after_idling(path: Path) -> None:
+    """Long enough for a virtual machine to hand its free memory back."""
+    path.read_bytes()
+    time.sleep(10)
+
+
+def load(prepare: Callable[[Path], None], program: Program, _: int) -> float:
     def start() -> float:
-        path = stock.weights("large")
-        evict(path) if is_cold else path.read_bytes()
+        prepare(stock.weights("large"))
         began = time.perf_counter()
         with program.serving(Needs("large")) as client:
             chat(client, "1", 1)
@@ -134,6 +144,7 @@ def pull(program: Program, megabytes: int) -> float:
     with pull_speed.mock_registry.MockRegistry() as registry:
         os.environ.update(registry.environment)
         registry.add_model("library/large:latest", model=os.urandom(1_000_000) * megabytes)
+        supply_memory(2_000_000 * megabytes)
         return pull_speed.time_pull(program.name, f"{registry.host}/library/large")[0]
 
 
@@ -142,11 +153,11 @@ def create(program: Program, _: int) -> float:
     with tempfile.TemporaryDirectory() as folder, program.serving(replace(TINY, store=Path(folder))) as client:
         Path(folder, "Modelfile").write_text(f"FROM {shutil.copy(stock.weights('large'), Path(folder, 'a.gguf'))}\n")
         times = []
-        for _ in range(4):
+        for _ in range(3):
+            supply_memory(2 * stock.weights("large").stat().st_size)
             times.append(once(partial(program.command, client, "create", "made", "-f", Path(folder, "Modelfile"))))
             program.command(client, "rm", "made")
-        # A virtual machine is slow to supply memory and disk for the first time, and that would count against one.
-        return statistics.median(times[1:])
+        return statistics.median(times)
 
 
 def listing(program: Program, models: int) -> float:
@@ -295,8 +306,9 @@ class Row:
 
 ROWS = [
     Row("Start to a first token, tiny model", start_up),
-    Row("Start to a first token, 0.8 GB cached", partial(load, False)),
-    Row("Start to a first token, 0.8 GB on disk", partial(load, True)),
+    Row("Start to a first token, 0.8 GB cached", partial(load, read_from_cache)),
+    Row("Start to a first token, 0.8 GB cached, after idling", partial(load, read_after_idling)),
+    Row("Start to a first token, 0.8 GB on disk", partial(load, read_from_disk)),
     Row("Switching models and back", switch),
     Row("Pull of {:,} MB", pull, (50, 500)),
     Row("`create` from 0.8 GB", create),
