@@ -144,8 +144,11 @@ def pull(program: Program, megabytes: int) -> float:
     with pull_speed.mock_registry.MockRegistry() as registry:
         os.environ.update(registry.environment)
         registry.add_model("library/large:latest", model=os.urandom(1_000_000) * megabytes)
-        supply_memory(2_000_000 * megabytes)
-        return pull_speed.time_pull(program.name, f"{registry.host}/library/large")[0]
+        times = []
+        for _ in range(3):
+            supply_memory(2_000_000 * megabytes)
+            times.append(pull_speed.time_pull(program.name, f"{registry.host}/library/large")[0])
+        return statistics.median(times)
 
 
 def create(program: Program, _: int) -> float:

@@ -12,6 +12,7 @@ typedef enum {
     FRAME_READY,   /* the model is loaded; the payload is a JSON object that says where */
     FRAME_PIECE,   /* of a reply: a JSON object; see worker.h */
     FRAME_NUMBERS, /* floats: a row for each text that was embedded or ranked */
+    FRAME_TOKENS,  /* ids of 32 bits */
     FRAME_ERROR,
     FRAME_CLOSED, /* never sent: the other end is gone */
 } frame_kind;

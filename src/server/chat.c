@@ -179,7 +179,7 @@ static burro_status read_summary(chat *c, const frame *last, burro_error *err)
     int hit_length = 0;
     double ceiling_seconds = 0;
     // clang-format off
-    json_unpack(c->report, "{s?b s?I s?I s?I s?I s?I s?I s?F s?F s?F s?o s?o s?o s?o s?o s?o}",
+    json_unpack(c->report, "{s?b s?I s?I s?I s?I s?I s?I s?F s?F s?F s?o s?o s?o s?o s?o}",
                 "hit_length", &hit_length,
                 "prompt_tokens", &summary->prompt_tokens,
                 "cached_tokens", &summary->cached_tokens,
@@ -194,8 +194,7 @@ static burro_status read_summary(chat *c, const frame *last, burro_error *err)
                 "reply_ceiling", &summary->reply_ceiling,
                 "cut_texts", &summary->cut_texts,
                 "stop", &summary->stop,
-                "text", &summary->text,
-                "tokens", &summary->tokens);
+                "text", &summary->text);
     // clang-format on
     note_whereabouts(c, json_object_get(c->report, "whereabouts"));
     summary->ending = hit_length ? CHAT_LENGTH : CHAT_STOP;
@@ -237,6 +236,17 @@ static burro_status read_piece(chat *c, const frame *piece, chat_event *event, b
     return BURRO_OK;
 }
 
+static void read_tokens(chat *c, str_view ids)
+{
+    json_decref(c->summary.tokens);
+    c->summary.tokens = json_array();
+    int32_t id = 0;
+    for (size_t done = 0; done + sizeof id <= ids.size; done += sizeof id) {
+        memcpy(&id, ids.data + done, sizeof id);
+        json_array_append_new(c->summary.tokens, json_integer(id));
+    }
+}
+
 burro_status chat_next(chat *c, chat_event *event, burro_error *err)
 {
     *event = (chat_event){.thinking = str_from(""), .text = str_from(""), .summary = &c->summary};
@@ -256,7 +266,9 @@ burro_status chat_next(chat *c, chat_event *event, burro_error *err)
             TRY(read_whereabouts(c, &next, err));
         if (next.kind == FRAME_NUMBERS)
             strbuf_append(&c->numbers, next.payload);
-    } while (next.kind == FRAME_READY || next.kind == FRAME_NUMBERS);
+        if (next.kind == FRAME_TOKENS)
+            read_tokens(c, next.payload);
+    } while (next.kind == FRAME_READY || next.kind == FRAME_NUMBERS || next.kind == FRAME_TOKENS);
     if (next.kind == FRAME_PIECE)
         return read_piece(c, &next, event, err);
     const bool has_died = next.kind == FRAME_CLOSED;
@@ -309,6 +321,7 @@ void chat_close(chat *c)
     disconnect(c, WORKER_WELL);
     metrics_add(&c->done);
     strbuf_free(&c->numbers);
+    json_decref(c->summary.tokens);
     strbuf_free(&c->whole.thinking);
     strbuf_free(&c->whole.text);
     json_decref(c->whole.tool_calls);

@@ -2,10 +2,10 @@
  *
  * The answer is FRAME_READY, any number of FRAME_PIECE, and a FRAME_OBJECT that sums up. A piece has any of "thinking",
  * "text", "tool_calls" and "logprobs", as in chat_event, the number of "tokens" since the last, and the first has
- * "prompt_tokens". Embeddings come as one FRAME_NUMBERS in place of pieces. FRAME_READY comes again when the model is
- * placed anew. FRAME_ERROR ends it early; in place of FRAME_READY it means that the model did not load, or that its
- * device has failed since. FRAME_READY, and the summary's "whereabouts", have "placement", "devices", "context" and
- * "most_context", and perhaps "notice" and "spare_gpu_bytes".
+ * "prompt_tokens". Embeddings come as one FRAME_NUMBERS in place of pieces, and ids that were asked for as one
+ * FRAME_TOKENS. FRAME_READY comes again when the model is placed anew. FRAME_ERROR ends it early; in place of
+ * FRAME_READY it means that the model did not load, or that its device has failed since. FRAME_READY, and the summary's
+ * "whereabouts", have "placement", "devices", "context" and "most_context", and perhaps "notice" and "spare_gpu_bytes".
  */
 #pragma once
 

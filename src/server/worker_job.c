@@ -22,20 +22,21 @@ static json_t *describe_ceiling(engine_ceiling ceiling)
                : NULL;
 }
 
-static json_t *list_tokens(const token_list *tokens, size_t first)
+/* Not as JSON, since writing and reading a list of numbers takes longer than tokenizing. */
+static void queue_tokens(work *w, const token_list *tokens, size_t first)
 {
-    json_t *list = json_array();
-    for (size_t i = first; i < tokens->count; i++)
-        json_array_append_new(list, json_integer(tokens->items[i]));
-    return list;
+    const size_t count = tokens->count - MIN_OF(first, tokens->count);
+    const char *start = count > 0 ? (const char *)(tokens->items + first) : "";
+    channel_queue(w->client, FRAME_TOKENS, (str_view){start, count * sizeof *tokens->items});
 }
 
 static void sum_up(work *w, const task_outcome *outcome)
 {
     const burro_result *result = &outcome->result;
-    json_t *tokens = w->job->wants_tokens ? list_tokens(&outcome->tokens, w->reply.input.start_tokens) : NULL;
+    if (w->job->wants_tokens)
+        queue_tokens(w, &outcome->tokens, w->reply.input.start_tokens);
     // clang-format off
-    json_object_update_new(w->summary, json_pack("{sb sI sI sI sI sf sf sf so* so* sO* so*}",
+    json_object_update_new(w->summary, json_pack("{sb sI sI sI sI sf sf sf so* so* sO*}",
                            "hit_length", result->finish == BURRO_FINISH_LENGTH,
                            "cached_tokens", (json_int_t)result->cached_tokens,
                            "generated_tokens", (json_int_t)result->generated_tokens,
@@ -46,8 +47,7 @@ static void sum_up(work *w, const task_outcome *outcome)
                            "ceiling_seconds", outcome->ceiling_seconds,
                            "prompt_ceiling", describe_ceiling(outcome->prompt_ceiling),
                            "reply_ceiling", describe_ceiling(outcome->reply_ceiling),
-                           "stop", outcome->stop >= 0 ? json_array_get(w->reply.options.stop, (size_t)outcome->stop) : NULL,
-                           "tokens", tokens));
+                           "stop", outcome->stop >= 0 ? json_array_get(w->reply.options.stop, (size_t)outcome->stop) : NULL));
     // clang-format on
 }
 
@@ -107,7 +107,7 @@ static burro_status tokenize(work *w, burro_error *err)
         return error_set(err, BURRO_TOO_LARGE,
                          "the text has %zu tokens, and a reply lists at most %d; send it in parts", tokens->count,
                          LIMIT_LISTED_TOKENS);
-    json_object_set_new(w->summary, "tokens", list_tokens(tokens, 0));
+    queue_tokens(w, tokens, 0);
     return BURRO_OK;
 }
 
