@@ -47,6 +47,13 @@ ALWAYS_INLINE void prefetch_range(const void *start, size_t bytes)
         PREFETCH((const char *)start + offset);
 }
 
+/* A line that another core has read must first be taken from it, which a prefetch for reading does not do. */
+ALWAYS_INLINE void prefetch_for_writing(void *start, size_t bytes)
+{
+    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES)
+        __builtin_prefetch((char *)start + offset, 1);
+}
+
 /* Tells the processor that this thread is waiting for another. */
 static inline void spin_pause(void)
 {

@@ -48,14 +48,26 @@ static const float *input_of(const attention *a, size_t query)
     return row_in(a, a->o->in, query) + query_column(a->spec, head_of(a, query));
 }
 
+static float *output_of(const attention *a, size_t query)
+{
+    return row_in(a, a->o->out, query) + head_of(a, query) * a->spec->value_size;
+}
+
+/* Rows lie too far apart for the processor to foresee. */
+static size_t soon_after(const attention *a, size_t query)
+{
+    return MIN_OF(query + 4, a->query_count - 1);
+}
+
 static void load_queries(const attention *a)
 {
     const size_t size = a->spec->key_size;
     const float scale = (float)M_LOG2E * attention_scale(a->spec); /* the softmax works in powers of two */
     const size_t padded_size = ROUND_UP(size, PANEL_ROWS);
-    float padded[LIMIT_KEY_SIZE];
+    _Alignas(CACHE_LINE_BYTES) float padded[LIMIT_KEY_SIZE];
     memset(padded + size, 0, (padded_size - size) * sizeof *padded);
     for (size_t query = 0; query < a->query_count; query++) {
+        prefetch_range(input_of(a, soon_after(a, query)), size * sizeof(float));
         const float *restrict in = input_of(a, query);
         float *restrict out = a->queries + query * a->query_stride;
         if (a->on_shorts) {
@@ -115,6 +127,7 @@ static void write_outputs(const attention *a)
 {
     const size_t size = a->spec->value_size;
     for (size_t query = 0; query < a->query_count; query++) {
+        prefetch_for_writing(output_of(a, soon_after(a, query)), size * sizeof(float));
         partial *total = partial_at(a, a->totals, query);
         if (a->spec->is_gated) {
             float *gates = partial_at(a, a->latest, 0)->values; /* which is padded, as the inputs are not */
@@ -122,7 +135,7 @@ static void write_outputs(const attention *a)
             a->c->kernels->apply_gates(total->values, gates, padded_value_size(a->spec));
         }
         const float *restrict in = total->values, scale = 1 / total->state.total;
-        float *restrict out = row_in(a, a->o->out, query) + head_of(a, query) * size;
+        float *restrict out = output_of(a, query);
         for (size_t i = 0; i < size; i++)
             out[i] = in[i] * scale;
     }

@@ -122,6 +122,21 @@ typedef struct {
     bool accumulate;
 } epilogue;
 
+ALWAYS_INLINE float *epilogue_row(const epilogue *job, size_t token)
+{
+    return job->out + (job->out_rows ? job->out_rows[token] : token) * job->out_stride;
+}
+
+/* Rows lie too far apart for the processor to foresee. `finish` fetches them this far ahead, and its caller the first.
+ */
+enum { EPILOGUE_LEAD_TOKENS = 24 };
+
+ALWAYS_INLINE void epilogue_prefetch(const epilogue *job, size_t token)
+{
+    if (token < job->tokens)
+        prefetch_for_writing(epilogue_row(job, token), PANEL_ROWS * sizeof(float));
+}
+
 /* Attention takes keys in spans that start at multiples of this, so that its sums do not depend on the batch. */
 enum { SPAN_KEYS = 256, SCORE_STRIDE = SPAN_KEYS + 16 };
 

@@ -1,4 +1,5 @@
-/* Head norms and RoPE, and storing keys and values in their pages. */
+/* Head norms and RoPE, and storing keys and values in their pages. Buffers on the stack are aligned, since a vector
+ * that straddles two pages is many times slower. */
 #include "backends/cpu/cpu.h"
 #include "base/half.h"
 #include "base/limits.h"
@@ -36,7 +37,8 @@ static void prepare_queries(const cpu *c, const attention_op *a, const step_row 
 static void store_key_shorts(const shorts_kernels *kernels, const attention_op *a, const float *key, size_t position,
                              char *piece)
 {
-    int16_t rounded[LIMIT_KEY_SIZE], *column = (int16_t *)piece + key_offset(a, position) + position % PANEL_ROWS;
+    _Alignas(CACHE_LINE_BYTES) int16_t rounded[LIMIT_KEY_SIZE],
+        *column = (int16_t *)piece + key_offset(a, position) + position % PANEL_ROWS;
     ((kv_scales *)(piece + kv_scales_offset(a)))->keys[position % KV_PAGE_TOKENS] =
         kernels->round_head(key, ROUND_UP(a->key_size, PANEL_ROWS), false, rounded);
     for (size_t i = 0, size = a->key_size; i < size; i += 2)
@@ -46,7 +48,7 @@ static void store_key_shorts(const shorts_kernels *kernels, const attention_op *
 static void store_value_shorts(const shorts_kernels *kernels, const attention_op *a, const float *value,
                                size_t position, char *piece)
 {
-    int16_t rounded[LIMIT_KEY_SIZE];
+    _Alignas(CACHE_LINE_BYTES) int16_t rounded[LIMIT_KEY_SIZE];
     ((kv_scales *)(piece + kv_scales_offset(a)))->values[position % KV_PAGE_TOKENS] =
         kernels->round_head(value, padded_value_size(a), true, rounded);
     for (size_t first = 0; first < a->value_size; first += PANEL_ROWS) {
@@ -147,7 +149,7 @@ void cpu_attention_input(backend *self, const op *o, const pool_thread *thread)
 
     /* The keys of 32 tokens share their cache lines, so one task writes them all. */
     const size_t blocks = DIVIDE_UP(rows->count, PANEL_ROWS);
-    float padded[LIMIT_KEY_SIZE] = {0};
+    _Alignas(CACHE_LINE_BYTES) float padded[LIMIT_KEY_SIZE] = {0};
     for (size_t task = 0; pool_next_task(thread, a->kv_heads * blocks, &task);) {
         const size_t first = task % blocks * PANEL_ROWS, kv_head = task / blocks;
         for (size_t i = first; i < MIN_OF(first + PANEL_ROWS, rows->count); i++) {

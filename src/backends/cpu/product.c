@@ -170,38 +170,50 @@ size_t cpu_task_count(const cpu *c, const op *o, size_t which)
     return panels < FEWEST_PANELS_PER_THREAD * c->threads ? panels : DIVIDE_UP(panels, TASK_PANELS);
 }
 
-void cpu_multiply(const cpu *c, const product *job, const workspace *own)
+/* `up` counts only for a gated activation. */
+static epilogue epilogue_of(const cpu *c, const product *job, const panel *p, const panel *up)
 {
     const linear_op *linear = &job->op->linear;
+    const size_t first_column = p->index * PANEL_ROWS;
+    return (epilogue){
+        .sums = {p->sums, up->sums},
+        .bias = {p->bias, is_gated(job->op) ? up->bias : NULL},
+        .activation = linear->activation,
+        .limit = linear->limit,
+        .columns = MIN_OF(p->matrix->source->shape[1] - first_column, PANEL_ROWS),
+        .tokens = job->tokens,
+        .out = job->out + first_column,
+        .out_stride = c->host.program->values[job->op->out].stride,
+        .out_rows = job->out_rows,
+        .weights = job->weights,
+        .accumulate = linear->accumulate || job->weights,
+    };
+}
+
+void cpu_multiply(const cpu *c, const product *job, const workspace *own)
+{
     const bool gated = is_gated(job->op);
     const size_t other = job->task + (gated ? 0 : cpu_task_count(c, job->op, job->projection));
     const size_t count = other < cpu_matrices(c, job->op)[job->projection].panels ? 2 : 1;
     panel panels[TASK_PANELS];
     panels[0] = prepare_panel(c, job, job->projection, job->task, own, 0);
     panels[1] = count == 2 ? prepare_panel(c, job, job->projection + gated, other, own, 1) : panels[0];
+
+    epilogue endings[TASK_PANELS];
+    const size_t ending_count = gated ? 1 : count;
+    for (size_t i = 0; i < ending_count; i++) {
+        endings[i] = epilogue_of(c, job, &panels[i], &panels[1]);
+        for (size_t token = 0; token < MIN_OF(job->tokens, EPILOGUE_LEAD_TOKENS); token++)
+            epilogue_prefetch(&endings[i], token);
+    }
     if (count == 2 && panels[0].kernels == panels[1].kernels) {
         multiply_panels(c, job, panels, 2);
     } else {
         for (size_t i = 0; i < count; i++)
             multiply_panels(c, job, &panels[i], 1);
     }
-
-    for (size_t i = 0; i < (gated ? 1 : count); i++) {
-        const size_t first_column = panels[i].index * PANEL_ROWS;
-        c->kernels->finish(&(epilogue){
-            .sums = {panels[i].sums, panels[1].sums},
-            .bias = {panels[i].bias, gated ? panels[1].bias : NULL},
-            .activation = linear->activation,
-            .limit = linear->limit,
-            .columns = MIN_OF(panels[i].matrix->source->shape[1] - first_column, PANEL_ROWS),
-            .tokens = job->tokens,
-            .out = job->out + first_column,
-            .out_stride = c->host.program->values[job->op->out].stride,
-            .out_rows = job->out_rows,
-            .weights = job->weights,
-            .accumulate = linear->accumulate || job->weights,
-        });
-    }
+    for (size_t i = 0; i < ending_count; i++)
+        c->kernels->finish(&endings[i]);
 }
 
 /* With few tasks for each thread, the last ones would leave threads idle, so the tokens are cut up too. */

@@ -88,14 +88,8 @@ ALWAYS_INLINE floats activate(activation kind, float limit, floats x, floats y)
     }
 }
 
-ALWAYS_INLINE float *output_row(const epilogue *job, size_t token)
-{
-    return job->out + (job->out_rows ? job->out_rows[token] : token) * job->out_stride;
-}
-
 ALWAYS_INLINE void finish_as(activation kind, const epilogue *shared_job)
 {
-    enum { LEAD_TOKENS = 8 }; /* rows lie too far apart for the processor to foresee */
     const epilogue job = *shared_job;
     float bias[2][PANEL_ROWS] = {0};
     UNROLLED (i, 2) {
@@ -103,8 +97,8 @@ ALWAYS_INLINE void finish_as(activation kind, const epilogue *shared_job)
             memcpy(bias[i], job.bias[i], job.columns * sizeof(float));
     }
     for (size_t t = 0; t < job.tokens; t++) {
-        prefetch_range(output_row(&job, MIN_OF(t + LEAD_TOKENS, job.tokens - 1)), PANEL_ROWS * sizeof(float));
-        float *row = output_row(&job, t), partial[PANEL_ROWS];
+        epilogue_prefetch(&job, t + EPILOGUE_LEAD_TOKENS);
+        float *row = epilogue_row(&job, t), partial[PANEL_ROWS];
         float *out = row;
         if (job.columns < PANEL_ROWS)
             out = memcpy(memset(partial, 0, sizeof partial), row, job.columns * sizeof(float));

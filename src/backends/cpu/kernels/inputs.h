@@ -152,7 +152,7 @@ static void prepare_inputs(input_kind kind, const float *in, size_t width, char 
 {
     for (size_t column = 0; column < width; column += CHUNK_COLUMNS, out += chunk_stride) {
         /* Reading the bytes back for their sums waits for their cache lines, so fetch those of the next token. */
-        prefetch_range(out + input_bytes(kind), input_bytes(kind));
+        prefetch_for_writing(out + input_bytes(kind), input_bytes(kind));
         const size_t columns = MIN_OF(width - column, CHUNK_COLUMNS);
         if (kind == INPUT_FLOAT)
             memcpy(out, in + column, columns * sizeof(float));
