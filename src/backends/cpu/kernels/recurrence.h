@@ -24,6 +24,9 @@ typedef struct {
 
 enum { DELTA_PARTS = 3 };
 
+/* Rows lie too far apart for the processor to foresee. */
+enum { LEAD_TOKENS = 3 };
+
 ALWAYS_INLINE delta_part delta_part_of(const delta_run *run, size_t part)
 {
     const delta_head *head = &run->op->heads[run->head];
@@ -41,7 +44,6 @@ ALWAYS_INLINE const float *delta_input(const delta_run *run, delta_part part, si
 
 ALWAYS_INLINE void convolve_part(const delta_run *run, size_t which, size_t token, float *out)
 {
-    enum { LEAD_TOKENS = 3 }; /* rows lie too far apart for the processor to foresee */
     const delta_part part = delta_part_of(run, which);
     const size_t channels = delta_channels(run->op);
     const float *taps = run->op->taps + run->head * DELTA_TAPS * channels + part.channel, *in[DELTA_TAPS];
@@ -151,6 +153,10 @@ static void finish_chunk(const delta_run *run, size_t first, const delta_chunk *
         const float *x = chunk->channels + t * delta_channels(rule) + 2 * rule->key_size;
         const float *gate = run->in + (first + t) * run->in_stride + rule->heads[run->head].gate;
         float *out = run->out + (first + t) * run->out_stride;
+        if (t + LEAD_TOKENS < chunk->count) {
+            prefetch_range(gate + LEAD_TOKENS * run->in_stride, rule->value_size * sizeof(float));
+            prefetch_for_writing(out + LEAD_TOKENS * run->out_stride, rule->value_size * sizeof(float));
+        }
         const float scale =
             1 / sqrtf(sum_around(x, rule->value_size, 0, true) / (float)rule->value_size + rule->norm_epsilon);
         for (size_t i = 0; i < rule->value_size; i += LANES) {
