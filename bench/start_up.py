@@ -69,6 +69,7 @@ def evict(file: Path) -> None:
 
 def supply_memory(size: int) -> None:
     """A virtual machine may hand free memory back to its host within seconds, and get it again at under 1 GB/s."""
+    size = min(size, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2)
     with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
         memory.madvise(mmap.MADV_HUGEPAGE)
         memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))

@@ -1,4 +1,4 @@
-"""A file that is not in the page cache, which other threads read ahead of the load."""
+"""A file that is not in the page cache, which other threads read ahead. The benchmark shows what that gains."""
 
 import resource
 

@@ -47,7 +47,8 @@ ALWAYS_INLINE void prefetch_range(const void *start, size_t bytes)
         PREFETCH((const char *)start + offset);
 }
 
-/* A line that another core has read must first be taken from it, which a prefetch for reading does not do. */
+/* A line that another core has read must first be taken from it, which a prefetch for reading does not do. On x86,
+ * this is one for reading unless the file is compiled with -mprfchw. */
 ALWAYS_INLINE void prefetch_for_writing(void *start, size_t bytes)
 {
     for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES)

@@ -37,8 +37,8 @@ static void prepare_queries(const cpu *c, const attention_op *a, const step_row 
 static void store_key_shorts(const shorts_kernels *kernels, const attention_op *a, const float *key, size_t position,
                              char *piece)
 {
-    _Alignas(CACHE_LINE_BYTES) int16_t rounded[LIMIT_KEY_SIZE],
-        *column = (int16_t *)piece + key_offset(a, position) + position % PANEL_ROWS;
+    _Alignas(CACHE_LINE_BYTES) int16_t rounded[LIMIT_KEY_SIZE];
+    int16_t *column = (int16_t *)piece + key_offset(a, position) + position % PANEL_ROWS;
     ((kv_scales *)(piece + kv_scales_offset(a)))->keys[position % KV_PAGE_TOKENS] =
         kernels->round_head(key, ROUND_UP(a->key_size, PANEL_ROWS), false, rounded);
     for (size_t i = 0, size = a->key_size; i < size; i += 2)
