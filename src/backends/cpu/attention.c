@@ -127,7 +127,7 @@ static void write_outputs(const attention *a)
 {
     const size_t size = a->spec->value_size;
     for (size_t query = 0; query < a->query_count; query++) {
-        prefetch_for_writing(output_of(a, soon_after(a, query)), size * sizeof(float));
+        a->c->kernels->prefetch_for_writing(output_of(a, soon_after(a, query)), size * sizeof(float));
         partial *total = partial_at(a, a->totals, query);
         if (a->spec->is_gated) {
             float *gates = partial_at(a, a->latest, 0)->values; /* which is padded, as the inputs are not */

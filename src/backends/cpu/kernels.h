@@ -127,15 +127,8 @@ ALWAYS_INLINE float *epilogue_row(const epilogue *job, size_t token)
     return job->out + (job->out_rows ? job->out_rows[token] : token) * job->out_stride;
 }
 
-/* Rows lie too far apart for the processor to foresee. `finish` fetches them this far ahead, and its caller the first.
- */
+/* Rows lie too far apart for the processor to foresee. `finish` fetches this far ahead; its caller, the first rows. */
 enum { EPILOGUE_LEAD_TOKENS = 24 };
-
-ALWAYS_INLINE void epilogue_prefetch(const epilogue *job, size_t token)
-{
-    if (token < job->tokens)
-        prefetch_for_writing(epilogue_row(job, token), PANEL_ROWS * sizeof(float));
-}
 
 /* Attention takes keys in spans that start at multiples of this, so that its sums do not depend on the batch. */
 enum { SPAN_KEYS = 256, SCORE_STRIDE = SPAN_KEYS + 16 };
@@ -183,6 +176,7 @@ typedef struct {
     /* Converts one token's `width` inputs; its chunks lie `chunk_stride` bytes apart. */
     void (*prepare_inputs)(input_kind kind, const float *in, size_t width, char *out, size_t chunk_stride);
     void (*finish)(const epilogue *job);
+    void (*prefetch_for_writing)(void *start, size_t bytes); /* with the instruction for that, if the tier has it */
     void (*elementwise)(const elementwise_op *e, const float *x, size_t x_width, const float *y, size_t width,
                         float *out);
     void (*normalize)(const norm *n, const float *in, size_t width, float *out);

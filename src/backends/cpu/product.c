@@ -204,7 +204,7 @@ void cpu_multiply(const cpu *c, const product *job, const workspace *own)
     for (size_t i = 0; i < ending_count; i++) {
         endings[i] = epilogue_of(c, job, &panels[i], &panels[1]);
         for (size_t token = 0; token < MIN_OF(job->tokens, EPILOGUE_LEAD_TOKENS); token++)
-            epilogue_prefetch(&endings[i], token);
+            c->kernels->prefetch_for_writing(epilogue_row(&endings[i], token), PANEL_ROWS * sizeof(float));
     }
     if (count == 2 && panels[0].kernels == panels[1].kernels) {
         multiply_panels(c, job, panels, 2);

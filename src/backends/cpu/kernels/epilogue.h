@@ -97,7 +97,8 @@ ALWAYS_INLINE void finish_as(activation kind, const epilogue *shared_job)
             memcpy(bias[i], job.bias[i], job.columns * sizeof(float));
     }
     for (size_t t = 0; t < job.tokens; t++) {
-        epilogue_prefetch(&job, t + EPILOGUE_LEAD_TOKENS);
+        if (t + EPILOGUE_LEAD_TOKENS < job.tokens)
+            prefetch_for_writing(epilogue_row(&job, t + EPILOGUE_LEAD_TOKENS), PANEL_ROWS * sizeof(float));
         float *row = epilogue_row(&job, t), partial[PANEL_ROWS];
         float *out = row;
         if (job.columns < PANEL_ROWS)

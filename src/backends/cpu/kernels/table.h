@@ -128,6 +128,7 @@ const cpu_kernels TIER_TABLE = {
                  EACH_QUANTIZED_TYPE(QUANTIZED_ROW) EACH_GRID_TYPE(GRID_ROW) QUANTIZED_ROW(TYPE_MXFP4_PAIRED, mxfp4)},
     .prepare_inputs = prepare_inputs,
     .finish = finish,
+    .prefetch_for_writing = prefetch_for_writing,
     .elementwise = elementwise,
     .normalize = normalize,
     .rotate = rotate,
