@@ -97,6 +97,7 @@ typedef struct {
 
 static tiling choose_tiling(const product_kernels *kernels, size_t tokens)
 {
+    assert(kernels->tile_tokens > 0);
     if (tokens <= kernels->tile_tokens)
         return (tiling){false, 1, tokens, 0};
     if (tokens > kernels->few_tokens)
